@@ -1,0 +1,18 @@
+"""The one error type for problems that the user can fix."""
+
+import importlib
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """Bad input. The message is one line that names the cause and, where there is one, the cure."""
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional library, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f'{purpose} needs {module}: run pip install ".[{extra}]" in the jcs folder'
+        ) from error

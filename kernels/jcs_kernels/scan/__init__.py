@@ -1,0 +1,12 @@
+"""The selective scan. `api` is the entry point; each other module is one way to compute it.
+
+Every back end is a function `scan(u, delta, A, B, C, state) -> (y, final_state)` over the shapes below.
+`A` and `state` have the working precision, float32 or better, and so do both results; the sequences may
+be narrower. Direction, the D term and shared weights are handled once, in `api`.
+"""
+
+from jaxtyping import Array, Float
+
+Tokens = Float[Array, "batch length channels"]
+Coefficients = Float[Array, "batch length state"]
+State = Float[Array, "batch channels state"]
