@@ -1,0 +1,1 @@
+"""Reading and writing images, cubes, measurements and models."""

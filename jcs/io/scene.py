@@ -1,0 +1,68 @@
+"""An image or spectral cube in memory, with what is needed to write it back as it came."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jcs.errors import InputError
+from jcs.io.checks import check_values
+
+
+@dataclass(frozen=True)
+class Scene:
+    """`values` is float32, (height, width) or (height, width, bands): the stored values over `scale`."""
+
+    values: np.ndarray
+    dtype: str = "float32"  # the source's type
+    scale: float = 1.0
+    wavelengths: tuple[float, ...] | None = None  # in nm
+    metadata: dict[str, Any] = field(default_factory=dict)  # anything JSON can hold
+
+    @property
+    def channels(self) -> int:
+        return 1 if self.values.ndim == 2 else self.values.shape[2]
+
+    @classmethod
+    def from_array(cls, array: ArrayLike, wavelengths: ArrayLike | None = None) -> "Scene":
+        """Scale an integer array's full range to 0..1, and keep floats as they are."""
+        array = np.asarray(array)
+        if array.ndim not in (2, 3):
+            raise InputError(
+                f"the array has shape {array.shape}: give (height, width) or (height, width, bands)"
+            )
+        check_values(array)
+        scale = full_range(array)
+        values = array.astype(np.float32, order="C")
+        values /= np.float32(scale)
+        band_centres = None if wavelengths is None else tuple(np.ravel(wavelengths).astype(float).tolist())
+        scene = cls(values, array.dtype.name, scale, band_centres)
+        if band_centres is not None and len(band_centres) != scene.channels:
+            raise InputError(
+                f"there are {len(band_centres)} wavelengths for {scene.channels} bands: give one for each"
+            )
+        return scene
+
+    def stored_values(self) -> np.ndarray:
+        """The values in the source's type and scale, rounded and clipped if that type is an integer."""
+        dtype = np.dtype(self.dtype)
+        if dtype.kind == "f":
+            return (self.values * self.scale).astype(dtype)
+        lowest, highest = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        # float32 cannot hold the largest 32-bit integers, nor float64 the largest 64-bit ones.
+        counts = np.multiply(self.values, self.scale, dtype=np.float64 if dtype.itemsize > 2 else np.float32)
+        return np.clip(np.rint(counts), lowest, min(highest, 2**63 - 1024)).astype(dtype)
+
+
+def full_range(array: np.ndarray) -> float:
+    """The stored value that stands for 1."""
+    if array.dtype.kind not in "iu":
+        return 1.0
+    if array.dtype.itemsize > 2:
+        # No sensor fills 32 or 64 bits: these are usually 8- or 16-bit values in NumPy's default type.
+        largest = array.max()
+        for limit in (255, 65535):
+            if largest <= limit:
+                return float(limit)
+    return float(np.iinfo(array.dtype).max)

@@ -1,0 +1,87 @@
+"""TIFF: pictures, and cubes with a page or a sample for each band."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jcs.errors import InputError
+from jcs.io.checks import check_size
+from jcs.io.pictures import ORIENTATION_TAG, grey_if_colourless, upright
+from jcs.io.scene import Scene
+from jcs.io.stored import StoredArray
+
+
+def read_tiff(path: Path) -> StoredArray:
+    import tifffile
+
+    with tifffile.TiffFile(path) as tiff:
+        _check_complete(tiff)
+        first = tiff.series[0]
+        # Pages that were appended one at a time are each a series. Thumbnails have another shape.
+        alike = [series for series in tiff.series if series.shape == first.shape]
+        check_size((len(alike), *first.shape) if len(alike) > 1 else first.shape)
+        if len(alike) > 1:
+            pixels, axes = np.stack([series.asarray() for series in alike]), "I" + first.axes
+        else:
+            pixels, axes = first.asarray(), first.axes
+        pixels = upright(pixels, first.keyframe.tags.valueof(ORIENTATION_TAG, 1), max(axes.find("Y"), 0))
+        pixels = _as_shown(pixels, axes, first.keyframe)
+        notes = (tiff.shaped_metadata or [{}])[0].get("jcs", {})
+    wavelengths = notes.get("wavelengths")
+    return StoredArray(
+        pixels,
+        band_axis=_band_axis(axes),
+        wavelengths=tuple(wavelengths) if wavelengths else None,
+        scale=notes.get("scale"),
+        metadata=notes.get("metadata", {}),
+    )
+
+
+def _check_complete(tiff: Any) -> None:
+    """tifffile only logs a broken chain of pages, which would pass for a cube with fewer bands."""
+    tiff.filehandle.seek(tiff.pages.next_page_offset)
+    if tiff.filehandle.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize):
+        raise EOFError("its last pages are missing")
+
+
+def _band_axis(axes: str) -> int | None:
+    if axes.startswith("YX"):
+        return 2
+    # Q marks an array that was saved as it lay in memory, so its pages may be rows and not bands.
+    return None if "Q" in axes else 0
+
+
+def _as_shown(pixels: np.ndarray, axes: str, page: Any) -> np.ndarray:
+    """Apply the palette or the inverted grey scale, and drop alpha."""
+    from tifffile import EXTRASAMPLE, PHOTOMETRIC
+
+    if page.photometric in (PHOTOMETRIC.SEPARATED, PHOTOMETRIC.CIELAB):
+        raise InputError("CMYK and Lab TIFFs are not supported: save it as RGB or grey")
+    if axes.endswith("S") and page.extrasamples in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,)):
+        pixels = pixels[..., 0] if pixels.shape[-1] == 2 else pixels[..., :-1]
+    if page.photometric == PHOTOMETRIC.MINISWHITE and pixels.dtype.kind in "bu":
+        return ~pixels if pixels.dtype == bool else 2**page.bitspersample - 1 - pixels
+    if page.photometric == PHOTOMETRIC.PALETTE and pixels.ndim == 2:
+        # A palette holds 8-bit colours, which most writers put in the top of 16 bits.
+        palette = page.colormap.T >> 8 if page.colormap.max() > 255 else page.colormap.T
+        return grey_if_colourless(palette.astype(np.uint8).take(pixels, axis=0))
+    if page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR) and pixels.shape[2:] == (3,):
+        return grey_if_colourless(pixels)
+    return pixels
+
+
+def write_tiff(path: Path, scene: Scene) -> None:
+    """Write the source's type and scale: one page for a picture, or one for each band of a cube."""
+    import tifffile
+
+    pixels = scene.stored_values()
+    if scene.channels == 1:
+        pixels, axes = pixels.reshape(pixels.shape[:2]), "YX"
+    elif scene.channels == 3 and scene.wavelengths is None and pixels.dtype != bool:
+        axes = "YXS"
+    else:
+        pixels, axes = np.moveaxis(pixels, 2, 0), "CYX"
+    notes = {"wavelengths": scene.wavelengths, "scale": scene.scale, "metadata": scene.metadata}
+    photometric = "rgb" if axes == "YXS" else "minisblack"
+    tifffile.imwrite(path, pixels, photometric=photometric, metadata={"axes": axes, "jcs": notes})
