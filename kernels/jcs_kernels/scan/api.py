@@ -1,18 +1,23 @@
 """`selective_scan`: argument checks, the choice of back end, and all that the back ends share."""
 
 import contextlib
-import contextvars
+import functools
 import importlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 IMPLEMENTATIONS = ("reference", "cpu", "associative", "pallas")
 
-_default = contextvars.ContextVar("selective_scan_implementation", default="auto")
+KERNEL_MODES = ("interpret", "lower")
+
+# These are part of jit's cache key, so a function traced under one setting is traced again under another.
+_default = jax.make_user_context("auto")
+_kernel_mode = jax.make_user_context(None)
 
 
 def selective_scan(
@@ -40,9 +45,9 @@ def selective_scan(
     """
     u, delta, A, B, C = map(jnp.asarray, (u, delta, A, B, C))
     _check_arguments(u, delta, A, B, C, D, initial_state)
-    backend = importlib.import_module(f"jcs_kernels.scan.{choose_implementation(implementation)}")
-
     precision = jnp.result_type(jnp.float32, u, delta, A, B, C)
+    scan = _load_backend(choose_implementation(implementation, precision))
+
     state_shape = (*u.shape[:-2], *A.shape[-2:])
     rates = jnp.broadcast_to(A.astype(precision)[..., None, :, :], state_shape)
     state = jnp.zeros_like(rates) if initial_state is None else jnp.asarray(initial_state, precision)
@@ -51,7 +56,7 @@ def selective_scan(
         return jnp.flip(x, -2) if reverse else x
 
     arguments = (ordered(u), ordered(delta), rates, ordered(B), ordered(C), state)
-    y, state = backend.scan(*(x.reshape(-1, *x.shape[-2:]) for x in arguments))
+    y, state = scan(*(x.reshape(-1, *x.shape[-2:]) for x in arguments))
     y = ordered(y.reshape(u.shape))
     if D is not None:
         y += jnp.asarray(D, precision)[..., None, None, :] * u
@@ -59,25 +64,76 @@ def selective_scan(
     return (y, state.reshape(state_shape)) if return_final_state else y
 
 
-def choose_implementation(implementation: str = "auto") -> str:
-    """The back end that `selective_scan` runs for this request on the default device."""
+def choose_implementation(implementation: str = "auto", dtype: DTypeLike = jnp.float32) -> str:
+    """The back end that `selective_scan` runs for this request and input type on the default device.
+
+    Raises ValueError if a back end is named and cannot run.
+    """
+    _check_choice("implementation", implementation, ("auto", *IMPLEMENTATIONS))
     if implementation == "auto":
-        implementation = _default.get()
+        implementation = _default.value
+    device = _default_device()
+    too_wide = jnp.dtype(dtype).itemsize > 4
     if implementation == "auto":
-        return "cpu" if jax.default_backend() == "cpu" else "associative"
-    if implementation not in IMPLEMENTATIONS:
-        raise ValueError(f"unknown implementation {implementation!r}: use auto, {', '.join(IMPLEMENTATIONS)}")
+        if device.platform == "cpu":
+            return "cpu"
+        return "pallas" if _runs_kernel(device) and not too_wide else "associative"
+    if implementation == "pallas" and too_wide:
+        raise ValueError(
+            f"the pallas scan computes in float32: use implementation='auto' for {jnp.dtype(dtype)}"
+        )
+    if implementation == "pallas" and not (_kernel_mode.value or _runs_kernel(device)):
+        raise ValueError(
+            f"the pallas scan cannot run on {device.device_kind} with JAX {jax.__version__}: it needs an NVIDIA "
+            "GPU of compute capability 9.0 or 10.0, or 8.0 to 8.9 from JAX 0.12. Use implementation='auto', "
+            "or check the kernel without a GPU inside jcs_kernels.scan.api.kernel_mode('interpret')"
+        )
     return implementation
 
 
 @contextlib.contextmanager
 def default_implementation(implementation: str) -> Iterator[None]:
-    """Decide what "auto" means for code traced inside the block, such as a whole model."""
-    token = _default.set(implementation)
-    try:
+    """Decide what "auto" means for code called inside the block, such as a whole model, jitted or not."""
+    _check_choice("implementation", implementation, ("auto", *IMPLEMENTATIONS))
+    with _default(implementation):
         yield
-    finally:
-        _default.reset(token)
+
+
+@contextlib.contextmanager
+def kernel_mode(mode: str) -> Iterator[None]:
+    """Allow implementation="pallas" without a GPU inside the block. What "auto" means does not change.
+
+    "interpret" runs the kernels in JAX's interpreter, which is slow and cannot be differentiated under
+    `jax.checkpoint`. "lower" traces the real kernels, to be lowered and not run:
+    `jax.jit(f).trace(...).lower(lowering_platforms=("cuda",))`.
+    """
+    _check_choice("kernel mode", mode, KERNEL_MODES)
+    with _kernel_mode(mode):
+        yield
+
+
+def _load_backend(name: str) -> Callable[..., tuple[Array, Array]]:
+    # Imported on first use, because Pallas is slow to import and most machines never need it.
+    scan = importlib.import_module(f"jcs_kernels.scan.{name}").scan
+    return functools.partial(scan, interpret=_kernel_mode.value == "interpret") if name == "pallas" else scan
+
+
+def _default_device() -> Any:
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return jax.local_devices(backend=chosen)[0] if chosen is None or isinstance(chosen, str) else chosen
+
+
+def _runs_kernel(device: Any) -> bool:
+    """Whether JAX supports Mosaic GPU here. Others, such as AMD's "gfx942", can abort the process."""
+    capability = getattr(device, "compute_capability", None)
+    if capability in ("8.0", "8.6", "8.7", "8.9"):
+        return jax.__version_info__ >= (0, 12)
+    return capability in ("9.0", "10.0")
+
+
+def _check_choice(what: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"unknown {what} {value!r}: use {', '.join(choices)}")
 
 
 def _check_arguments(

@@ -1,0 +1,76 @@
+"""Starting a Mosaic GPU kernel, on a GPU or in the interpreter."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.experimental.pallas import mosaic_gpu as plgpu
+from jaxtyping import Array, Float
+
+from jcs_kernels.scan.pallas.layout import LANES
+
+Ref = Any  # An array in device memory, as a kernel sees it.
+Index = Array | int
+Row = Float[Array, " lanes"]  # One register of each thread.
+
+
+def launch(
+    body: Callable[..., None],
+    grid: Sequence[int],
+    inputs: Sequence[Array],
+    output_shapes: Sequence[tuple[int, ...]],
+    interpret: bool,
+) -> Sequence[Array]:
+    """Run `body(*position, *input_refs, *output_refs)` at each position of the grid; outputs are float32.
+
+    Every array starts with the `groups` axis, and so does the grid. The body sees only its own group.
+    """
+
+    def block(*refs: Ref) -> None:
+        # CUDA allows only 65,535 blocks along all but one axis, so the grid is launched flat.
+        group, position = lax.axis_index("block"), []
+        for size in reversed(grid[1:]):
+            position.append(lax.rem(group, jnp.int32(size)))
+            group = lax.div(group, jnp.int32(size))
+        body(*reversed(position), *(ref.at[group] for ref in refs))
+
+    return plgpu.kernel(
+        block,
+        out_type=[jax.ShapeDtypeStruct(shape, jnp.float32) for shape in output_shapes],
+        grid=(math.prod(grid),),
+        grid_names=("block",),
+        kernel_name=body.__name__,
+        interpret=_interpreter() if interpret else None,
+        compiler_params=plgpu.CompilerParams(
+            approx_math=True,
+            # The default, Warpgroup, solves for layouts, which takes minutes on these unrolled kernels.
+            lowering_semantics=plgpu.LoweringSemantics.Lane,
+            # Safe because every access is one whole row, so a thread only ever touches its own lane.
+            unsafe_no_auto_barriers=True,
+        ),
+    )(*inputs)
+
+
+def load(ref: Ref, *index: Index) -> Row:
+    return ref[index].astype(jnp.float32)
+
+
+def zeros(interpret: bool) -> Row:
+    """Zeros in the layout of a loaded row: a loop's carry must keep one layout. The interpreter has none."""
+    row = jnp.zeros(LANES, jnp.float32)
+    return row if interpret else plgpu.layout_cast(row, plgpu.Layout.WG_STRIDED((LANES,), vec_size=1))
+
+
+def loop(count: Index, body: Callable[[Array, Any], Any], carry: Any = None) -> Any:
+    """A loop that stays rolled, with a 32-bit counter even when JAX is in 64-bit mode."""
+    return lax.fori_loop(jnp.int32(0), jnp.int32(count), body, carry)
+
+
+def _interpreter() -> Any:
+    # This is the only path to it that all supported versions of JAX share.
+    from jax._src.pallas.mosaic_gpu.interpret.params import InterpretGPUParams
+
+    return InterpretGPUParams()
