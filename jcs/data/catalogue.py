@@ -1,7 +1,9 @@
 """Public data sets that are fetched by name: BSDS500, and those of TensorFlow Datasets."""
 
+import io
 import tarfile
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -77,7 +79,8 @@ def open_tfds(name: str, split: str) -> tuple[int, Callable[[int], Scene]]:
         feature = _image_feature(tfds, name, builder.info.features)
         if not builder.is_prepared():
             config = tfds.download.DownloadConfig(try_download_gcs=False)
-            builder.download_and_prepare(download_config=config, file_format="array_record")
+            with redirect_stdout(io.StringIO()):  # hides its banners; its progress bars use stderr
+                builder.download_and_prepare(download_config=config, file_format="array_record")
         sizes = {str(key): info.num_examples for key, info in builder.info.splits.items()}
         stored_split, indices = _tfds_split(name, sizes, split)
         records = builder.as_data_source(stored_split)
@@ -105,16 +108,15 @@ def _image_feature(tfds: Any, name: str, features: Any) -> str:
 
 def _tfds_split(name: str, sizes: dict[str, int], split: str) -> tuple[str, range]:
     """The stored split to read, and which of its records. TFDS shuffles records once, the same way always."""
-    own = {"val": next((key for key in ("validation", "val") if key in sizes), None)}
-    own["test"] = "test" if "test" in sizes else None
-    if stored := own.get(split):
-        return stored, range(sizes[stored])
+    stored_names = {"val" if key == "validation" else key: key for key in sizes}
+    if split != "train" and split in stored_names:
+        return stored_names[split], range(sizes[stored_names[split]])
     if "train" not in sizes:
         raise InputError(f"tfds:{name}: it has only the splits {', '.join(sizes)}: choose another data set")
     # Each missing split takes a tenth from the end of train.
     share, end = max(sizes["train"] // 10, 1), sizes["train"]
     parts = {}
-    for missing in (key for key in ("test", "val") if own[key] is None):
+    for missing in (key for key in ("test", "val") if key not in stored_names):
         parts[missing] = range(end - share, end)
         end -= share
     if end < 1:

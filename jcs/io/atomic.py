@@ -9,7 +9,7 @@ from pathlib import Path
 from jcs.errors import InputError
 from jcs.io import envi
 from jcs.io.checks import one_line
-from jcs.io.paths import PathLike, list_files, list_folders, split_variable
+from jcs.io.paths import SCENE_SUFFIXES, TABLE_SUFFIXES, PathLike, list_files, split_variable
 
 
 def check_output(path: PathLike, *, inputs: Iterable[PathLike | None] = (), force: bool = False) -> None:
@@ -22,12 +22,13 @@ def check_output(path: PathLike, *, inputs: Iterable[PathLike | None] = (), forc
         if not folder.is_dir() or not os.access(folder, os.W_OK):
             raise InputError(f"{path}: {folder} is not a folder that can be written to: choose another path")
         outputs = [path, envi.written_data(path)] if path.suffix.lower() == ".hdr" else [path]
-        existing = [output for output in outputs if output.exists()]
+        # Resolved, because new/../input.png names the input even while there is no folder called new.
+        existing = [output for output in outputs if output.resolve().exists()]
         if not existing:
             return
         input_files = [file for given in inputs if given is not None for file in _files_behind(given)]
         for output in existing:
-            if any(output.samefile(file) for file in input_files):
+            if any(output.resolve().samefile(file) for file in input_files):
                 raise InputError(
                     f"{output}: this is an input, which is never overwritten: choose another name"
                 )
@@ -71,7 +72,8 @@ def _files_behind(given: PathLike) -> list[Path]:
     """Every existing file that reading `given` may open."""
     path, _ = split_variable(given)
     if path.is_dir():
-        files = [file for folder in (path, *list_folders(path)) for file in list_files(folder)]
+        folders = [folder for folder in (path, path / path.resolve().name) if folder.is_dir()]
+        files = [file for folder in folders for file in list_files(folder, SCENE_SUFFIXES + TABLE_SUFFIXES)]
         return [found for file in files for found in _files_behind(file)]
     partner = envi.find_data(path) if path.suffix.lower() == ".hdr" else envi.find_header(path)
     return [file for file in (path, partner) if file is not None and file.exists()]

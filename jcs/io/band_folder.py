@@ -53,7 +53,10 @@ def is_band_folder(folder: Path) -> bool:
     if len(paths) < 4:
         return False
     middle = len(paths) // 2  # the outermost bands are often dark and noisy
-    images = [_read_image(path) for path in paths[middle - 2 : middle + 2]]
+    try:
+        images = [_read_image(path) for path in paths[middle - 2 : middle + 2]]
+    except InputError:
+        return False  # the damaged file is reported when its turn comes
     if any(image.ndim != 2 or image.shape != images[0].shape for image in images):
         return False
     return all(_edge_similarity(*pair) > 0.5 for pair in zip(images, images[1:], strict=False))

@@ -46,7 +46,8 @@ def read_container(path: Path, variable: str | None, ndim: tuple[int, ...], opti
         # The one array of a .npy has no name, so a name meant for other files is no mistake.
         name = "" if "" in variables else _choose(variables, variable, ndim, option)
         array = variables[name].load()
-        return StoredArray(array, wavelengths=_wavelengths(variables, array.shape))
+        band_axis = 2 if name == "img" and "bands_last" in variables else None
+        return StoredArray(array, band_axis, _wavelengths(variables, array.shape))
 
 
 def _choose(variables: dict[str, Variable], name: str | None, ndim: tuple[int, ...], option: str) -> str:
@@ -79,7 +80,7 @@ def _wavelengths(variables: dict[str, Variable], shape: tuple[int, ...]) -> tupl
 def _list_variables(path: Path, open_files: ExitStack) -> dict[str, Variable]:
     suffix = path.suffix.lower()
     if suffix == ".npy":
-        return {"": _numpy_variable(partial(path.open, "rb"))}
+        return {"": _numpy_variable(lambda: path.open("rb"))}
     if suffix == ".npz":
         archive = open_files.enter_context(zipfile.ZipFile(path))
         members = [name for name in archive.namelist() if name.endswith(".npy")]
@@ -115,7 +116,7 @@ def _numpy_variable(open_file: Callable[[], IO[bytes]]) -> Variable:
 def _load_matlab(path: Path, name: str, dtype: str) -> np.ndarray:
     from scipy.io import loadmat
 
-    array = loadmat(str(path), variable_names=[name])[name]
+    array = loadmat(str(path), variable_names=[name], spmatrix=False)[name]
     if not isinstance(array, np.ndarray):
         array = array.toarray()  # sparse
     # MATLAB packs whole-numbered doubles into bytes, which must not be scaled like an 8-bit picture.
@@ -148,6 +149,8 @@ def write_container(path: Path, scene: Scene) -> None:
     arrays: dict[str, Any] = {"img": np.asarray(scene.values, np.float32)}
     if scene.wavelengths is not None:
         arrays["wavelengths"] = np.array(scene.wavelengths)
+    elif scene.values.ndim == 3:
+        arrays["bands_last"] = np.uint8(1)  # with no wavelengths to count, the shape alone may not tell
     suffix = path.suffix.lower()
     # Given a name and not a file, NumPy and SciPy would add their suffix to an upper-case one.
     with path.open("w+b") as file:

@@ -1,10 +1,11 @@
 """PNG, JPEG, BMP and the like: one grey or colour picture a file."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
 
-from jcs.io.checks import check_size
+from jcs.errors import InputError
 from jcs.io.scene import Scene
 from jcs.io.stored import StoredArray
 
@@ -17,8 +18,15 @@ def read_picture(path: Path) -> StoredArray:
     """The picture as a viewer shows it: upright, with its palette applied and without alpha."""
     from PIL import Image
 
-    with Image.open(path, formats=PILLOW_FORMATS) as image:
-        check_size((image.height, image.width, len(image.getbands())))
+    # Pillow checks the size in the header: it warns at half of the limit that it enforces.
+    warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+    try:
+        image = Image.open(path, formats=PILLOW_FORMATS)
+    except Image.DecompressionBombError as error:
+        raise InputError(
+            "the picture is over the limit of 178 million pixels: crop it or use TIFF"
+        ) from error
+    with image:
         if image.format == "PNG" and image.mode in ("RGB", "RGBA") and ";16" in str(image.tile[0][3]):
             import imagecodecs  # Pillow would keep only the top 8 of these 16 bits
 

@@ -10,6 +10,8 @@ from jcs.errors import InputError
 from jcs.io.stored import StoredArray
 
 MAX_BYTES = 2**28  # text has no header to give its shape
+# What spreadsheets and statistics packages write for a missing number: never a title or a comment.
+MISSING_VALUE = re.compile(r"\s*(#[A-Z/0]+[!?]|#?N/?A\b|n/a\b|null\b|NULL\b)")
 
 
 def read_table(path: Path) -> StoredArray:
@@ -22,7 +24,7 @@ def read_table(path: Path) -> StoredArray:
     lines = {
         number: line
         for number, line in enumerate(text.splitlines(), start=1)
-        if re.search(r'[^\s,;"]', line) and not line.lstrip().startswith("#")
+        if re.search(r'[^\s,;"]', line) and (MISSING_VALUE.match(line) or not line.lstrip().startswith("#"))
     }
     last_line = next(reversed(lines.values()), "").strip()
     separator = next((mark for mark in ";\t," if mark in last_line), " ")
@@ -59,7 +61,9 @@ def _split(line: str, separator: str) -> list[str]:
 def _is_title(cells: list[str]) -> bool:
     """Words and no numbers. A first row with one mistyped value must be reported, not skipped."""
     starts_like_a_number = re.compile(r"\s*[-+]?\.?\d")
-    return not any(_is_number(cell) or starts_like_a_number.match(cell) for cell in cells)
+    return not any(
+        _is_number(cell) or starts_like_a_number.match(cell) or MISSING_VALUE.match(cell) for cell in cells
+    )
 
 
 def _is_number(cell: str) -> bool:

@@ -1,5 +1,6 @@
 """TIFF: pictures, and cubes with a page or a sample for each band."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +9,14 @@ import numpy as np
 from jcs.errors import InputError
 from jcs.io.checks import check_size
 from jcs.io.pictures import ORIENTATION_TAG, grey_if_colourless, upright
-from jcs.io.scene import Scene
+from jcs.io.scene import Scene, full_range
 from jcs.io.stored import StoredArray
 
 
 def read_tiff(path: Path) -> StoredArray:
     import tifffile
 
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # damage is reported once, as our error
     with tifffile.TiffFile(path) as tiff:
         _check_complete(tiff)
         first = tiff.series[0]
@@ -39,7 +41,11 @@ def read_tiff(path: Path) -> StoredArray:
 
 
 def _check_complete(tiff: Any) -> None:
-    """tifffile only logs a broken chain of pages, which would pass for a cube with fewer bands."""
+    """tifffile carries on with a cut file, which would pass for one with black rows or fewer bands."""
+    for page in tiff.pages:
+        pieces = zip(page.dataoffsets, page.databytecounts, strict=True)
+        if any(offset + length > tiff.filehandle.size for offset, length in pieces):
+            raise EOFError("some of its pixels are missing")
     tiff.filehandle.seek(tiff.pages.next_page_offset)
     if tiff.filehandle.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize):
         raise EOFError("its last pages are missing")
@@ -58,7 +64,8 @@ def _as_shown(pixels: np.ndarray, axes: str, page: Any) -> np.ndarray:
 
     if page.photometric in (PHOTOMETRIC.SEPARATED, PHOTOMETRIC.CIELAB):
         raise InputError("CMYK and Lab TIFFs are not supported: save it as RGB or grey")
-    if axes.endswith("S") and page.extrasamples in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,)):
+    tagged_as_alpha = page.extrasamples in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
+    if axes.endswith("S") and tagged_as_alpha and _looks_like_alpha(pixels[..., -1]):
         pixels = pixels[..., 0] if pixels.shape[-1] == 2 else pixels[..., :-1]
     if page.photometric == PHOTOMETRIC.MINISWHITE and pixels.dtype.kind in "bu":
         return ~pixels if pixels.dtype == bool else 2**page.bitspersample - 1 - pixels
@@ -69,6 +76,11 @@ def _as_shown(pixels: np.ndarray, axes: str, page: Any) -> np.ndarray:
     if page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR) and pixels.shape[2:] == (3,):
         return grey_if_colourless(pixels)
     return pixels
+
+
+def _looks_like_alpha(channel: np.ndarray) -> bool:
+    """Writers tag any fourth band as alpha by default, so in deep data believe it only if mostly opaque."""
+    return channel.dtype == np.uint8 or bool(np.mean(channel == full_range(channel)) > 0.5)
 
 
 def write_tiff(path: Path, scene: Scene) -> None:
