@@ -8,11 +8,14 @@ Exits with an error if a kernel spills, or if the long scan's gradient needs too
 
 import argparse
 import contextlib
+import functools
+import multiprocessing
 import os
 import re
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from typing import IO, Any
 
 # Both are read when JAX starts.
@@ -83,9 +86,9 @@ def redirect_native_output(log: IO[str]) -> Iterator[None]:
 def compile_gradient(arch: int, shape: tuple[int, ...], dtype: str) -> tuple[str, int]:
     """ptxas's report on the forward and backward kernels, and the bytes of temporaries."""
 
-    def gradient(dy: jax.Array, *inputs: jax.Array) -> Any:
-        y, pull_back = jax.vjp(lambda *x: selective_scan(*x, implementation="pallas"), *inputs)
-        return y, pull_back(dy)
+    def loss(*inputs: jax.Array) -> jax.Array:
+        # Squared, so that y and its gradient count among the temporaries.
+        return (selective_scan(*inputs, implementation="pallas") ** 2).sum()
 
     device = absent_device(arch)
     batch, length, channels, states = shape
@@ -93,11 +96,11 @@ def compile_gradient(arch: int, shape: tuple[int, ...], dtype: str) -> tuple[str
     A, D = ((channels, states), "float32"), ((channels,), "float32")
     arguments = [
         jax.ShapeDtypeStruct(*kind, sharding=jax.sharding.make_single_device_sharding(device))
-        for kind in (tokens, tokens, tokens, A, coefficients, coefficients, D)
+        for kind in (tokens, tokens, A, coefficients, coefficients, D)
     ]
     # Mosaic takes its target from the default device.
     with jax.default_device(device), kernel_mode("lower"), tempfile.TemporaryFile("w+") as log:
-        lowered = jax.jit(gradient).lower(*arguments)
+        lowered = jax.jit(jax.grad(loss, range(len(arguments)))).lower(*arguments)
         with redirect_native_output(log):
             compiled = lowered.compile()
         log.seek(0)
@@ -115,7 +118,7 @@ def report(arch: int, shape: tuple[int, ...], dtype: str) -> bool:
 
     print(f"sm_{arch} {shape} {dtype}: {temporary_bytes / 1e6:.1f} MB of temporaries")
     for name, (spilled, registers) in sorted(kernels.items()):
-        print(f"  {name:<22} {registers:>3} registers, {spilled} bytes of spills")
+        print(f"  {name:<22} {registers:>3} registers, {spilled} bytes of spills", flush=True)
     fits = shape != LONG_SCAN or temporary_bytes < LONG_SCAN_MAX_BYTES
     return fits and not any(spilled for spilled, _ in kernels.values())
 
@@ -126,7 +129,12 @@ def main() -> None:
     parser.add_argument("--shape", type=int, nargs=4, action="append", help="batch length channels state")
     parser.add_argument("--dtype", default="float32", choices=["float32", "bfloat16", "float16"])
     args = parser.parse_args()
-    met = [report(arch, tuple(shape), args.dtype) for arch in args.arch for shape in args.shape or SHAPES]
+    met: list[bool] = []
+    for arch in args.arch:
+        # Mosaic keeps the first architecture that a process compiles for, so each gets its own process.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
+            shapes = map(tuple, args.shape or SHAPES)
+            met += worker.map(functools.partial(report, arch, dtype=args.dtype), shapes)
     if not all(met):
         sys.exit("a kernel spills registers, or the gradient needs too much memory")
 

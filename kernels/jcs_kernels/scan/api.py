@@ -84,8 +84,8 @@ def choose_implementation(implementation: str = "auto", dtype: DTypeLike = jnp.f
         )
     if implementation == "pallas" and not (_kernel_mode.value or _runs_kernel(device)):
         raise ValueError(
-            f"the pallas scan cannot run on {device.device_kind} with JAX {jax.__version__}: it needs an NVIDIA "
-            "GPU of compute capability 9.0 or 10.0, or 8.0 to 8.9 from JAX 0.12. Use implementation='auto', "
+            f"the pallas scan cannot run on {device.device_kind} with JAX {jax.__version__}: it needs an "
+            "NVIDIA GPU of compute capability 9.0 or 10.0, or 8.0 to 8.9 from JAX 0.12. Use 'auto', "
             "or check the kernel without a GPU inside jcs_kernels.scan.api.kernel_mode('interpret')"
         )
     return implementation

@@ -8,7 +8,9 @@ import jax.numpy as jnp
 from jcs_kernels.scan import Coefficients, State, Tokens
 from jcs_kernels.scan.pallas.backward import LN2, backward
 from jcs_kernels.scan.pallas.forward import Inputs, forward
+from jcs_kernels.scan.pallas.launch import vary_like
 from jcs_kernels.scan.pallas.layout import (
+    LANES,
     MAX_STATES,
     LaneTokens,
     Plan,
@@ -43,13 +45,16 @@ def _scan_part(
     u: Tokens, delta: Tokens, A: State, B: Coefficients, C: Coefficients, state: State, interpret: bool
 ) -> tuple[Tokens, State]:
     """Change to the kernels' layout and back. Autodiff does the same for the gradients."""
+    arguments = u, delta, A, B, C, state
+    u, delta, A, B, C, state = vary_like(arguments, arguments)
     batch, length, channels = u.shape
     plan = make_plan(batch, length, channels, A.shape[-1], interpret)
     u, delta = (sequences_to_lanes(plan, x, plan.channels) for x in (u, delta))
-    B, C = (sequences_to_lanes(plan, x, plan.states) for x in (B, C))
+    BC = sequences_to_lanes(plan, jnp.concatenate([B, C], -1), 2 * plan.states)
+    BC = BC.reshape(plan.groups, -1, 2, plan.states, LANES)
     A, state = (pad_to(x, (batch, plan.channels, plan.states)) for x in (A, state))
     rates = to_lanes(jnp.repeat(A / LN2, plan.strands, axis=0))
-    y, state = _scan_lanes(plan, (u, delta, rates, B, C), state)
+    y, state = _scan_lanes(plan, (u, delta, rates, BC), state)
     return sequences_from_lanes(plan, y)[:, :length, :channels], state[:, :channels]
 
 

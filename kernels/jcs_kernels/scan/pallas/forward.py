@@ -5,7 +5,7 @@ import operator
 
 from jcs_kernels.scan import State
 from jcs_kernels.scan.pallas.carry import chunk_starts
-from jcs_kernels.scan.pallas.launch import Index, Ref, launch, loop, zeros
+from jcs_kernels.scan.pallas.launch import Index, Ref, launch, loop, unpair, zeros
 from jcs_kernels.scan.pallas.layout import (
     LANES,
     ChunkStates,
@@ -17,27 +17,25 @@ from jcs_kernels.scan.pallas.layout import (
 )
 from jcs_kernels.scan.pallas.tile import Rows, Tile, TileState
 
-# u, delta, rates, B, C. `rates` is A / ln 2, because the GPU's exponential instruction is base 2.
-Inputs = tuple[LaneTokens, LaneTokens, LaneState, LaneCoefficients, LaneCoefficients]
+# u, delta, rates, B and C. `rates` is A / ln 2, because the GPU's exponential instruction is base 2.
+Inputs = tuple[LaneTokens, LaneTokens, LaneState, LaneCoefficients]
 Saved = tuple[Inputs, ChunkTimes, ChunkStates]
 
 
 def forward(plan: Plan, inputs: Inputs, state: State) -> tuple[tuple[LaneTokens, State], Saved]:
     """y and the final state, and what the backward pass needs."""
-    u, delta, rates, B, _ = inputs
-    added, elapsed = _summarise(plan, u, delta, rates, B)
+    _, _, rates, _ = inputs
+    added, elapsed = _summarise(plan, inputs)
     starts, final = chunk_starts(plan, rates, elapsed, added, state, reverse=False)
     return (_outputs(plan, inputs, starts), final), (inputs, elapsed, starts)
 
 
-def _summarise(
-    plan: Plan, u: LaneTokens, delta: LaneTokens, rates: LaneState, B: LaneCoefficients
-) -> tuple[ChunkStates, ChunkTimes]:
+def _summarise(plan: Plan, inputs: Inputs) -> tuple[ChunkStates, ChunkTimes]:
     """The state that each chunk reaches from zero, and its sum of Δ, which gives its decay."""
 
-    def scan_summary(
-        chunk: Index, index: Index, u: Ref, delta: Ref, rates: Ref, B: Ref, added: Ref, elapsed: Ref
-    ) -> None:
+    def scan_summary(chunk: Index, index: Index, *refs: Ref) -> None:
+        u, delta, rates, BC, added, elapsed = refs
+        B, _ = unpair(BC)
         tile = Tile(plan, index)
         tile_rates = tile.read_state(rates)
 
@@ -52,13 +50,14 @@ def _summarise(
         tile.write_token(elapsed, chunk, time)
 
     shapes = plan.state_shape(plan.chunks), (plan.groups, plan.chunks, plan.channels, LANES)
-    added, elapsed = launch(scan_summary, plan.grid, (u, delta, rates, B), shapes, plan.interpret)
+    added, elapsed = launch(scan_summary, plan.grid, inputs, shapes, plan.interpret)
     return added, elapsed
 
 
 def _outputs(plan: Plan, inputs: Inputs, starts: ChunkStates) -> LaneTokens:
     def scan_forward(chunk: Index, index: Index, *refs: Ref) -> None:
-        u, delta, rates, B, C, starts, y = refs
+        u, delta, rates, BC, starts, y = refs
+        B, C = unpair(BC)
         tile = Tile(plan, index)
         tile_rates = tile.read_state(rates)
 

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jaxtyping import Array, Float
 
@@ -37,7 +38,7 @@ def launch(
             group = lax.div(group, jnp.int32(size))
         body(*reversed(position), *(ref.at[group] for ref in refs))
 
-    return plgpu.kernel(
+    outputs = plgpu.kernel(
         block,
         out_type=[jax.ShapeDtypeStruct(shape, jnp.float32) for shape in output_shapes],
         grid=(math.prod(grid),),
@@ -52,10 +53,31 @@ def launch(
             unsafe_no_auto_barriers=True,
         ),
     )(*inputs)
+    return vary_like(outputs, inputs)
+
+
+def vary_like(arrays: Sequence[Array], sources: Sequence[Array]) -> list[Array]:
+    """Inside `shard_map`, mark arrays as differing between devices wherever a source does. Kernels do not."""
+
+    def axes(x: Array) -> frozenset[str]:
+        return jax.typeof(x).manual_axis_type.varying
+
+    wanted = frozenset().union(*map(axes, sources))
+    return [lax.pcast(x, tuple(wanted - axes(x)), to="varying") if wanted - axes(x) else x for x in arrays]
 
 
 def load(ref: Ref, *index: Index) -> Row:
     return ref[index].astype(jnp.float32)
+
+
+def window(ref: Ref, index: Index, size: int) -> Ref:
+    """The index-th run of `size` entries. Constant indices into it share one address register."""
+    return ref.at[pl.ds(index * size, size)]
+
+
+def unpair(ref: Ref) -> tuple[Ref, Ref]:
+    """Two arrays stored as one, along its second axis. They too share an address."""
+    return ref.at[:, 0], ref.at[:, 1]
 
 
 def zeros(interpret: bool) -> Row:

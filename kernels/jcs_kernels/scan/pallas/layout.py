@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 LANES = 128
-# What one thread keeps in registers: TILE x MAX_STATES states going forward, TILE x SEGMENT tokens going back.
+# A thread's registers hold TILE x MAX_STATES states going forward, and TILE x SEGMENT tokens going back.
 TILE = 4
 MAX_STATES = 16
 SEGMENT = 8
@@ -20,11 +20,12 @@ SEGMENT = 8
 MAX_STEPS = 32
 # Two blocks on each of an H100's 132 multiprocessors.
 RESIDENT_BLOCKS = 264
-# Each backward block writes its own dB and dC. This many tiles in a block bounds the memory they take.
-MIN_TILES_PER_SHARE = 3
+# Each share of the channels has its own dB and dC. Beyond this many bytes of them, shares must be this large.
+PARTIAL_SUM_BYTES = 32 * 2**20
+TILES_PER_LARGE_SHARE = 4
 
 LaneTokens = Float[Array, "groups span channels lanes"]
-LaneCoefficients = Float[Array, "groups span state lanes"]
+LaneCoefficients = Float[Array, "groups span 2 state lanes"]  # B and C
 LaneState = Float[Array, "groups channels state lanes"]
 ChunkStates = Float[Array, "groups chunks channels state lanes"]
 ChunkTimes = Float[Array, "groups chunks channels lanes"]
@@ -60,8 +61,10 @@ class Plan:
     @property
     def tiles_per_share(self) -> int:
         """How many tiles one block of the backward kernel works through."""
-        shares = max(1, RESIDENT_BLOCKS // (self.groups * self.chunks))
-        return max(MIN_TILES_PER_SHARE, ceil_div(self.tiles, shares))
+        share_bytes = 2 * 4 * self.groups * self.chunks * self.steps * self.states * LANES
+        affordable = max(PARTIAL_SUM_BYTES // share_bytes, ceil_div(self.tiles, TILES_PER_LARGE_SHARE))
+        useful = max(1, RESIDENT_BLOCKS // (self.groups * self.chunks))
+        return ceil_div(self.tiles, min(affordable, useful))
 
     def state_shape(self, count: int) -> tuple[int, ...]:
         """The shape of `count` states on each lane."""
@@ -74,8 +77,12 @@ def make_plan(batch: int, length: int, channels: int, states: int, interpret: bo
     groups = ceil_div(batch * strands, LANES)
     tiles = ceil_div(channels, TILE)
     span = ceil_div(length, strands)
-    chunks_wanted = max(ceil_div(span, MAX_STEPS), RESIDENT_BLOCKS // (groups * tiles))
-    steps = SEGMENT * ceil_div(span, chunks_wanted * SEGMENT)
+
+    def cost(steps: int) -> int:
+        """Waves of blocks times the work of one, where moving its state costs about as much as a segment."""
+        return ceil_div(groups * ceil_div(span, steps) * tiles, RESIDENT_BLOCKS) * (steps + SEGMENT)
+
+    steps = min(range(MAX_STEPS, 0, -SEGMENT), key=cost)
     chunks, tile = ceil_div(span, steps), ceil_div(channels, tiles)
     return Plan(batch, strands, groups, chunks, steps, tiles, tile, states, interpret)
 

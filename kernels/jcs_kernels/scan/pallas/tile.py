@@ -4,7 +4,7 @@ import dataclasses
 
 import jax.numpy as jnp
 
-from jcs_kernels.scan.pallas.launch import Index, Ref, Row, load, zeros
+from jcs_kernels.scan.pallas.launch import Index, Ref, Row, load, window, zeros
 from jcs_kernels.scan.pallas.layout import Plan
 
 Rows = list[Row]
@@ -21,27 +21,29 @@ class Tile:
     plan: Plan
     index: Index
 
-    @property
-    def channels(self) -> list[Index]:
-        return [self.index * self.plan.tile + i for i in range(self.plan.tile)]
+    def select(self, ref: Ref) -> Ref:
+        """This tile's part of an array whose first axis is channels."""
+        return window(ref, self.index, self.plan.tile)
 
     def read_token(self, ref: Ref, t: Index) -> Rows:
-        return [load(ref, t, d) for d in self.channels]
+        return [load(self.select(ref.at[t]), i) for i in range(self.plan.tile)]
 
     def write_token(self, ref: Ref, t: Index, values: Rows) -> None:
-        for d, value in zip(self.channels, values, strict=True):
-            ref[t, d] = value
+        for i, value in enumerate(values):
+            self.select(ref.at[t])[i] = value
 
     def read_coefficients(self, ref: Ref, t: Index) -> Rows:
         return [load(ref, t, n) for n in range(self.plan.states)]
 
     def read_state(self, ref: Ref) -> TileState:
-        return [self.read_coefficients(ref, d) for d in self.channels]
+        ref = self.select(ref)
+        return [self.read_coefficients(ref, i) for i in range(self.plan.tile)]
 
     def write_state(self, ref: Ref, state: TileState) -> None:
-        for d, rows in zip(self.channels, state, strict=True):
+        ref = self.select(ref)
+        for i, rows in enumerate(state):
             for n, value in enumerate(rows):
-                ref[d, n] = value
+                ref[i, n] = value
 
     def zero_state(self) -> TileState:
         return [[zeros(self.plan.interpret)] * self.plan.states for _ in range(self.plan.tile)]

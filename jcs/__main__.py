@@ -1,0 +1,3 @@
+from jcs.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,53 @@
+"""The `jcs` command. Each subcommand is a module with a `main(arguments)`, imported only when it runs."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from jcs.errors import InputError
+
+COMMANDS = {
+    "demo": "reconstruct bundled scenes and save before-and-after figures",
+    "simulate": "measure an image or cube",
+    "reconstruct": "turn a measurement back into an image or cube",
+    "train": "train a model, or resume its run",
+    "evaluate": "score a model on a set of images or cubes",
+    "export": "write a run's best weights as a model file",
+    "import-mijun": "convert the MiJUN authors' checkpoint to a model file",
+    "models": "list the shipped models and classical solvers",
+    "doctor": "show versions and devices, and check the selective scan",
+}
+USAGE = "\n".join(
+    ["usage: jcs COMMAND [--help]", "", "Compressive imaging in JAX.", ""]
+    + [f"  {name:14}{summary}" for name, summary in COMMANDS.items()]
+)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if command in ("-h", "--help"):
+        print(USAGE)
+        return 0
+    if command == "--version":
+        print(importlib.import_module("importlib.metadata").version("jcs-imaging"))
+        return 0
+    _cache_compiled_programs()
+    try:
+        if command not in COMMANDS:
+            raise InputError(f"there is no command '{command}': use one of {', '.join(COMMANDS)}")
+        importlib.import_module(f"jcs.cli.{command.replace('-', '_')}").main(rest)
+    except InputError as error:
+        print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt as interruption:
+        return 128 + (interruption.args[0] if interruption.args else 2)
+    return 0
+
+
+def _cache_compiled_programs() -> None:
+    """Turn on JAX's own cache, in the user's cache folder, unless they have set it up themselves."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jcs" / "compiled"
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

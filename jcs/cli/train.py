@@ -1,0 +1,88 @@
+"""jcs train: train a model from a config, any field of which can be set on the command line."""
+
+import argparse
+import time
+from pathlib import Path
+
+import tyro
+from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.progress import Progress as ProgressBar
+
+from jcs.cli.common import console, join_hosts, parse, say
+from jcs.errors import InputError
+from jcs.models.loading import load
+from jcs.training.experiment import Experiment, load_experiment
+from jcs.training.loop import Progress, train
+
+# Short forms of --instrument.rate and so on.
+SHORTCUTS = ("rate", "matrix", "mask", "noise")
+# A log file gets a line this often, in seconds, in place of the progress bar.
+LOG_INTERVAL = 60
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        "jcs train",
+        description="Train a model, or resume its run. Add --help after --config to see the config's fields.",
+        add_help=False,
+        allow_abbrev=False,
+    )
+    parser.add_argument(
+        "--config", help="a path, or a bundled config such as ssmnet.py; --init alone implies one"
+    )
+    parser.add_argument("--workdir", type=Path, help="the run's folder (default: runs/CONFIG)")
+    parser.add_argument("--init", help="start from this model's weights")
+    parser.add_argument("--distributed", action="store_true", help="join the other hosts of a cluster job")
+    options, overrides = parser.parse_known_args(arguments)
+    if options.config is None and options.init is None:
+        if {"-h", "--help"} & set(overrides):
+            return parser.print_help()
+        raise InputError("name a config, such as --config ssmnet.py")
+    if options.distributed:
+        join_hosts()
+
+    name, experiment = _base_experiment(options.config, options.init)
+    experiment = parse(
+        Experiment, [_expand(word) for word in overrides], "train", experiment, tyro.conf.AvoidSubcommands
+    )
+    workdir = options.workdir or Path("runs") / Path(name).stem
+    _train_with_progress(experiment, workdir)
+    return say(
+        f"Done. Use it as --model {workdir}, or write a model file with jcs export {workdir} -o MODEL.safetensors"
+    )
+
+
+def _base_experiment(config: str | None, init: str | None) -> tuple[str, Experiment]:
+    """With --init, the network's own sizes replace the config's."""
+    if init is None:
+        return str(config), load_experiment(str(config))
+    experiment = None if config is None else load_experiment(config)  # first, as it may define the model
+    model = load(init).config
+    experiment = experiment or load_experiment(model.kind)
+    same_kind = experiment.model.kind == model.kind
+    return config or model.kind, experiment.replace(init=init, model=model if same_kind else experiment.model)
+
+
+def _expand(word: str) -> str:
+    return (
+        f"--instrument.{word[2:]}" if word.startswith("--") and word[2:].split("=")[0] in SHORTCUTS else word
+    )
+
+
+def _train_with_progress(experiment: Experiment, workdir: Path) -> None:
+    columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
+    with ProgressBar(
+        *columns, console=console, transient=True, speed_estimate_period=600, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("compiling", total=1)
+        logged = -float("inf")
+
+        def show(progress: Progress) -> None:
+            nonlocal logged
+            text = f"step {progress.step}, loss {progress.loss:.4g}"
+            bar.update(task, completed=progress.fraction, description=text)
+            if not console.is_terminal and time.monotonic() - logged > LOG_INTERVAL:
+                logged, left = time.monotonic(), bar.tasks[0].time_remaining
+                say(f"{text}, {progress.fraction:.0%} done" + (f", {left / 60:.0f} min left" if left else ""))
+
+        train(experiment, workdir, say=say, on_step=show)

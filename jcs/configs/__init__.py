@@ -1,0 +1,1 @@
+"""Bundled experiments: one short file each, which sets `config`."""

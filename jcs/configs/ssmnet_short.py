@@ -1,0 +1,23 @@
+"""The full SSM-Net on a recipe short enough for a CPU: the one behind the shipped `ssmnet`.
+
+    python train.py --config ssmnet_short.py --data bsds500
+
+docs/models.md has its training time and scores.
+"""
+
+from jcs.configs import ssmnet
+from jcs.data.patches import Patches
+from jcs.instruments import BlockCameraConfig
+from jcs.training import Optimiser
+
+config = ssmnet.config.replace(
+    instrument=BlockCameraConfig(rate=0.1, start="pca"),
+    patches=Patches(size=64, shrink=0.3),
+    optimiser=Optimiser(
+        method="muon", learning_rate=3e-3, schedule="linear", warmup=0.02, clip_norm=0.01, sensing_factor=0.01
+    ),
+    batch_size=4,
+    steps=4000,
+    validate_every=250,
+    lighter_config=None,
+)

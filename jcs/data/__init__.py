@@ -1,0 +1,1 @@
+"""Scenes for training and evaluation: sources, conversion to signals, patches and batches."""

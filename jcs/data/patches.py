@@ -1,0 +1,93 @@
+"""Random training patches, with the two papers' augmentation."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from PIL import Image
+
+from jcs.config import Config
+from jcs.data.signals import Signal, resampling_matrix
+
+
+class Patches(Config, kind="patches"):
+    """Every patch is flipped and turned at random. The other fields are the odds of each change."""
+
+    size: int = 96
+    rotate: float = 0.0
+    """Rotate by up to one radian."""
+    zoom: float = 0.0
+    """Enlarge each axis by up to 2."""
+    shrink: float = 0.0
+    """Halve the size, which packs in more detail."""
+    mosaic: float = 0.0
+    """Join quarters from four scenes."""
+    relight: float = 0.0
+    """Change the exposure; for cubes, also the light's spectrum and where spectral features lie."""
+
+    def __post_init__(self) -> None:
+        self.require_positive("size")
+        for field in ("rotate", "zoom", "shrink", "mosaic", "relight"):
+            self.require(0 <= getattr(self, field) <= 1, field, "from 0 to 1")
+
+    def draw(self, pick_scene: Callable[[], Signal], rng: np.random.Generator) -> Signal:
+        if rng.random() >= self.mosaic:
+            return self._draw_one(pick_scene(), self.size, rng)
+        half = -(-self.size // 2)
+        rows = [np.hstack([self._draw_one(pick_scene(), half, rng) for _ in range(2)]) for _ in range(2)]
+        return np.vstack(rows)[: self.size, : self.size]
+
+    def _draw_one(self, scene: Signal, size: int, rng: np.random.Generator) -> Signal:
+        rotate, zoom, shrink, relight, flip, turn, mirror, angle, *scales = rng.random(10).tolist()
+        if rotate < self.rotate or zoom < self.zoom:
+            scale_x, scale_y = (1 + scale * (zoom < self.zoom) for scale in scales)
+            patch = _warp(scene, size, angle * (rotate < self.rotate), scale_x, scale_y, rng)
+        elif shrink < self.shrink and min(scene.shape[:2]) >= 2 * size:
+            large = _crop(scene, 2 * size, rng)
+            patch = (large[::2, ::2] + large[::2, 1::2] + large[1::2, ::2] + large[1::2, 1::2]) / 4
+        else:
+            patch = _crop(scene, size, rng)
+        patch = patch[:: -1 if flip < 0.5 else 1, :: -1 if mirror < 0.5 else 1]
+        patch = patch.swapaxes(0, 1) if turn < 0.5 else patch
+        return _relight(patch, rng) if relight < self.relight else patch
+
+
+def _crop(scene: Signal, size: int, rng: np.random.Generator) -> Signal:
+    top, left = (int(rng.random() * (max(0, length - size) + 1)) for length in scene.shape[:2])
+    patch = scene[top : top + size, left : left + size]
+    if patch.shape[:2] == (size, size):
+        return patch
+    missing = [size - length for length in patch.shape[:2]]
+    return np.pad(patch, [(m // 2, m - m // 2) for m in missing] + [(0, 0)], "symmetric")
+
+
+def _warp(
+    scene: Signal, size: int, angle: float, scale_x: float, scale_y: float, rng: np.random.Generator
+) -> Signal:
+    cos, sin = math.cos(angle), math.sin(angle)
+    (a, b), (d, e) = (cos / scale_x, -sin / scale_y), (sin / scale_x, cos / scale_y)
+    side = math.ceil(size * max(abs(a) + abs(b), abs(d) + abs(e))) + 2
+    source = _crop(scene, side, rng)
+
+    def warp_plane(plane: np.ndarray) -> np.ndarray:
+        image = Image.fromarray(np.ascontiguousarray(plane))
+        if not angle:  # several times faster than the general transform
+            box = (0, 0, size / scale_x, size / scale_y)
+            return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR, box))
+        centred = (a, b, (side - (a + b) * size) / 2, d, e, (side - (d + e) * size) / 2)
+        return np.asarray(
+            image.transform((size, size), Image.Transform.AFFINE, centred, Image.Resampling.BILINEAR)
+        )
+
+    return np.stack([warp_plane(source[..., band]) for band in range(source.shape[2])], -1)
+
+
+def _relight(patch: Signal, rng: np.random.Generator) -> Signal:
+    bands = patch.shape[2]
+    if bands > 1:
+        position = np.linspace(0, 1, bands)
+        waves = np.cos(np.pi * np.outer(np.arange(4), position))
+        moved = position + 0.07 * rng.standard_normal(3) @ waves[:3]
+        light = np.exp(0.2 * rng.standard_normal(3) @ waves[1:])
+        patch = patch @ np.float32(resampling_matrix(position, moved[:: rng.choice([1, 1, 1, -1])]) * light)
+    return patch * np.float32(min(math.exp(rng.uniform(-0.7, 0.7)), 1 / max(patch.max(), 1e-6)))

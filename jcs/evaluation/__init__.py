@@ -1,0 +1,1 @@
+"""Scores for reconstructions, and their tables and figures."""

@@ -1,0 +1,91 @@
+"""What every instrument offers. A new one needs only `operator`."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, PRNGKeyArray
+
+from jcs.config import Config
+from jcs.operators import Operator
+from jcs.operators.base import Readings, Signals
+from jcs.operators.noise import gaussian_noise
+
+Shape = tuple[int, int, int]
+# Called with a count and a size, gives that many square training patches.
+Examples = Callable[[int, int], np.ndarray]
+
+
+class InstrumentConfig(Config):
+    noise: float = 0.0
+    """Standard deviation of Gaussian noise on the measurement."""
+    vary_noise: bool = False
+    """Train on every noise level up to `noise`, and on none half of the time."""
+
+    def __post_init__(self) -> None:
+        self.require(0 <= self.noise < float("inf"), "noise", "zero or more")
+
+    @property
+    def band_centres(self) -> tuple[float, ...] | None:
+        """The wavelengths in nm that scenes are resampled to. None: it trains on grey images."""
+        return None
+
+    @property
+    def is_noisy(self) -> bool:
+        return self != self.without_noise()
+
+    def without_noise(self) -> Self:
+        return self.replace(noise=0.0, vary_noise=False)
+
+    def initial_pattern(self, examples: Examples | None = None, seed: int = 0) -> np.ndarray | None:
+        """The matrix or mask to build with, if there is one that a model file would have to keep."""
+        return None
+
+    def keeps_pattern_of(self, other: "InstrumentConfig") -> bool:
+        """Whether training that starts from a model with the `other` instrument keeps its matrix or mask."""
+        return self.kind == other.kind
+
+    def build(self, pattern: np.ndarray | None) -> "Instrument":
+        raise NotImplementedError
+
+
+class Instrument(nnx.Module):
+    def __init__(self, config: Any, pattern: np.ndarray | None = None, learned: bool = False):
+        self.config = config
+        variable = nnx.Param if learned else nnx.Variable
+        self.pattern = None if pattern is None else variable(np.asarray(pattern, np.float32))
+
+    @property
+    def stored_pattern(self) -> np.ndarray | None:
+        return None if self.pattern is None else np.asarray(self.pattern[...])
+
+    def operator(self, shape: Shape) -> Operator:
+        """The operator for scenes of this height, width and number of channels."""
+        raise NotImplementedError
+
+    def training_operator(self, shape: Shape, keys: PRNGKeyArray) -> Operator:
+        """An operator that may differ at random between the signals of a batch, which have a key each."""
+        return self.operator(shape)
+
+    def changed(self, pattern: np.ndarray | None = None, **settings: Any) -> "Instrument":
+        """This instrument with another matrix or mask, or with other values for its config's fields."""
+        return self.config.replace(**settings).build(self.stored_pattern if pattern is None else pattern)
+
+    def add_noise(self, y: Array, key: PRNGKeyArray, deviation: Array) -> tuple[Array, Array]:
+        """One signal's noisy measurement, and the noise's standard deviation."""
+        return gaussian_noise(y, key, deviation), deviation
+
+    def measure_for_training(self, x: Signals, keys: PRNGKeyArray) -> tuple[Readings, Operator]:
+        """A key for each signal keeps the result the same however a batch is split over devices."""
+        operator_keys, level_keys, noise_keys = jax.vmap(lambda key: jax.random.split(key, 3), out_axes=1)(
+            keys
+        )
+        operator = self.training_operator((x.shape[1], x.shape[2], x.shape[3]), operator_keys)
+        deviation = jnp.full(len(x), self.config.noise)
+        if self.config.vary_noise:
+            deviation *= jnp.maximum(2 * jax.vmap(jax.random.uniform)(level_keys) - 1, 0) ** 2
+        y, deviation = jax.vmap(self.add_noise)(operator.forward(x), noise_keys, deviation)
+        return y, operator.replace(noise=deviation)

@@ -1,0 +1,34 @@
+"""A model file: safetensors, with the configs and a format version as metadata."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from jcs.errors import InputError
+from jcs.io.atomic import atomic_output
+from jcs.io.versions import check_stamp, stamp
+
+
+def write_model_file(path: str | Path, config: dict[str, Any], weights: Mapping[str, Any]) -> None:
+    metadata = {name: str(value) for name, value in stamp("model").items()} | {"config": json.dumps(config)}
+    content = safetensors.numpy.save(
+        {name: np.array(value, order="C") for name, value in weights.items()}, metadata
+    )
+    with atomic_output(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def read_model_file(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+            check_stamp(metadata, "model", path)
+            return json.loads(metadata["config"]), {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (safetensors.SafetensorError, OSError, KeyError, json.JSONDecodeError) as error:
+        raise InputError(
+            f"{path}: cannot read it as a model file ({error}): make one with jcs export or jcs import-mijun"
+        ) from error

@@ -1,0 +1,1 @@
+"""Network layers. All take channels last."""

@@ -1,0 +1,120 @@
+"""Mamba blocks over a grid of tokens."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float
+
+from jcs.layers.basic import Depthwise, Features, LayerNorm, Linear, constant, generator, normal
+from jcs.layers.orders import ScanOrders, sum_on_grid, to_sequences
+from jcs_kernels import depthwise_conv2d, selective_scan
+
+Sequences = Float[Array, "directions batch length channels"]
+
+
+class SelectiveScan(nnx.Module):
+    """Predicts Δ, B and C from each token and scans, with separate weights for each direction."""
+
+    def __init__(self, channels: int, rank: int, state: int, directions: int, rngs: nnx.Rngs):
+        rng = generator(rngs)
+        steps = np.exp(rng.uniform(np.log(1e-3), np.log(0.1), (directions, channels)))
+        self.selection = normal((directions, channels, rank + 2 * state), (3 * channels) ** -0.5, rngs)
+        self.step_weight = nnx.Param(np.float32(rng.uniform(-1, 1, (directions, rank, channels)) / rank**0.5))
+        self.step_bias = nnx.Param(np.float32(np.log(np.expm1(steps))))  # softplus gives `steps` back
+        self.A_log = nnx.Param(
+            np.tile(np.log(np.arange(1, state + 1, dtype=np.float32)), (directions, channels, 1))
+        )
+        self.D = constant((directions, channels), 1)
+
+    def __call__(self, u: Sequences) -> Sequences:
+        rank, state = self.step_weight.shape[1], self.A_log.shape[2]
+        selected = jnp.einsum("kble,ker->kblr", u, self.selection[...].astype(u.dtype))
+        step, B, C = jnp.split(selected, (rank, rank + state), -1)
+        step = jnp.einsum("kblr,kre->kble", step, self.step_weight[...].astype(u.dtype))
+        delta = jax.nn.softplus(step + self.step_bias[...][:, None, None]).astype(u.dtype)
+        return selective_scan(u, delta, -jnp.exp(self.A_log[...]), B, C, self.D[...])
+
+
+class Mamba(nnx.Module):
+    """The Mamba block. Its directions share all weights and are averaged."""
+
+    def __init__(
+        self,
+        width: int,
+        orders: ScanOrders,
+        rngs: nnx.Rngs,
+        *,
+        state: int = 16,
+        deviation: float | None = None,
+    ):
+        inner = 2 * width
+        self.orders = orders
+        self.expand = Linear(width, 2 * inner, rngs, bias=False, deviation=deviation)
+        self.taps = normal((1, 4, inner), 12**-0.5, rngs)
+        self.taps_bias = constant(inner)
+        self.scan = SelectiveScan(inner, math.ceil(width / 16), state, 1, rngs)
+        self.reduce = Linear(inner, width, rngs, bias=False, deviation=deviation)
+
+    def __call__(self, x: Features) -> Features:
+        u, gate = jnp.split(self.expand(x), 2, -1)
+        u = to_sequences(u, self.orders)
+        causal = depthwise_conv2d(u, self.taps[...].astype(u.dtype), ((0, 0), (3, 0)))
+        u = jax.nn.silu(causal + self.taps_bias[...].astype(u.dtype))
+        y = self.scan(u.reshape(1, -1, *u.shape[2:])).reshape(u.shape)
+        return self.reduce(sum_on_grid(y, *x.shape[1:3], self.orders) / len(y) * jax.nn.silu(gate))
+
+
+class SS2D(nnx.Module):
+    """VMamba's block: four directions, each with its own scan weights. Its output starts at zero."""
+
+    def __init__(
+        self, width: int, orders: ScanOrders, rngs: nnx.Rngs, *, state: int = 16, expansion: float = 2
+    ):
+        inner = int(expansion * width)
+        self.orders = orders
+        self.expand = Linear(width, 2 * inner, rngs, bias=False)
+        self.local = Depthwise(inner, rngs)
+        self.scan = SelectiveScan(inner, math.ceil(width / 16), state, 1 if orders == "rows" else 4, rngs)
+        self.norm = LayerNorm(inner)
+        self.reduce = Linear(inner, width, rngs, bias=False, deviation=0)
+
+    def __call__(self, x: Features) -> Features:
+        u, gate = jnp.split(self.expand(x), 2, -1)
+        y = self.scan(to_sequences(jax.nn.silu(self.local(u)), self.orders))
+        return self.reduce(self.norm(sum_on_grid(y, *x.shape[1:3], self.orders)) * jax.nn.silu(gate))
+
+
+class ModeKMamba(nnx.Module):
+    """MiJUN's mode-k Mamba: each axis of the (height, width, channels) tensor takes a turn as the features.
+
+    Height and width share one Mamba, whose weights therefore fit `size` x `size` inputs only.
+    With `size` None, only the channel mode runs, at any size.
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        size: int | None,
+        orders: ScanOrders,
+        rngs: nnx.Rngs,
+        *,
+        state: int,
+        deviation: float | None,
+    ):
+        def normalised_mamba(width: int) -> nnx.Sequential:
+            return nnx.Sequential(
+                LayerNorm(width), Mamba(width, orders, rngs, state=state, deviation=deviation)
+            )
+
+        self.channel_mode = normalised_mamba(channels)
+        self.spatial_mode = None if size is None else normalised_mamba(size)
+
+    def __call__(self, x: Features) -> Features:
+        if self.spatial_mode is None:
+            return self.channel_mode(x)
+        unfoldings = jnp.concatenate([x.transpose(0, 3, 2, 1), x.transpose(0, 3, 1, 2)])
+        by_height, by_width = jnp.split(self.spatial_mode(unfoldings), 2)
+        return (self.channel_mode(x) + by_height.transpose(0, 3, 2, 1) + by_width.transpose(0, 2, 3, 1)) / 3

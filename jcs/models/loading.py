@@ -1,0 +1,64 @@
+"""Models by name, from a model file or from a run folder; and back to a file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flax import nnx
+
+from jcs.config import from_dict
+from jcs.errors import InputError
+from jcs.io.model_file import read_model_file, write_model_file
+from jcs.io.run_folder import RunFolder
+from jcs.models.base import Model
+from jcs.models.classical import SOLVERS
+
+WEIGHTS_FOLDER = Path(__file__).parents[1] / "weights"
+# Best first.
+SHIPPED = ("ssmnet",)
+
+
+def load(model: str | Path | Model) -> Model:
+    """Load a shipped model or a classical solver by name, a model file, or a run folder's best weights."""
+    if isinstance(model, Model):
+        return model
+    if model in SOLVERS:
+        return SOLVERS[str(model)]()
+    path = WEIGHTS_FOLDER / f"{model}.safetensors" if model in SHIPPED else Path(model)
+    if path.is_dir():
+        run = RunFolder(path)
+        config, checkpoint = run.read_config(), run.restore("best") or run.restore("latest")
+        if checkpoint is None:
+            raise InputError(f"{path}: this run has no checkpoint yet")
+        return _assemble(config, checkpoint["weights"])
+    if not path.exists():
+        raise InputError(
+            f"{model}: no such model: give a file, a run folder or one of {', '.join([*SHIPPED, *SOLVERS])}"
+        )
+    return _assemble(*read_model_file(path))
+
+
+def save(model: Model, path: str | Path, *, half: bool = False) -> None:
+    """Write a model file. `half` stores the layers' kernels as float16, which about halves its size."""
+    if model.instrument is None:
+        raise InputError(f"{model.config.kind} has no weights to save")
+    config = {"model": model.config.to_dict(), "instrument": model.instrument.config.to_dict()}
+    weights = model.weights()
+    if half:
+        weights = {
+            name: w.astype(np.float16) if name.endswith("kernel") else w for name, w in weights.items()
+        }
+    write_model_file(path, config, weights)
+
+
+def _assemble(config: dict[str, Any], weights: Mapping[str, np.ndarray]) -> Model:
+    for name, value in weights.items():
+        if not np.isfinite(value).all():
+            raise InputError(f"the model's {name} holds NaN or infinite values: export it again")
+    instrument = from_dict(config["instrument"]).build(weights.get("instrument.pattern"))
+    model = from_dict(config["model"]).build(instrument, nnx.Rngs(0))
+    model = model.with_weights({name: value.astype(np.float32) for name, value in weights.items()})
+    model.eval()
+    return jax.device_put(model)

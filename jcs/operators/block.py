@@ -1,0 +1,131 @@
+"""Block compressed sensing: one matrix Φ measures every square block of every channel."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jcs.errors import InputError
+from jcs.operators.base import Operator, Signals, Window, einsum, static
+from jcs.operators.matrices import dct_matrix, natural_deviations
+
+BlockReadings = Float[Array, "batch rows columns channels measurements"]
+
+
+class BlockOperator(Operator, kind="block"):
+    """y = Φ x for each block x, read row by row. Padding at the bottom and right completes the blocks.
+
+    >>> operator = BlockOperator.from_matrix(np.ones((1, 4)), (2, 4, 1))
+    >>> operator.forward(jnp.ones((1, 2, 4, 1))).ravel().tolist()
+    [4.0, 4.0]
+    """
+
+    matrix: Any  # (measurements, block_size²)
+    rows_used: Any = None  # (batch,): how many leading rows measure each signal, to train at mixed rates
+    padding: str = static(default="edge")  # or "constant", for zeros
+    orthonormal: bool = static(default=False)
+
+    @classmethod
+    def from_matrix(cls, matrix: np.ndarray, shape: tuple[int, int, int], **fields: Any) -> Self:
+        matrix = np.asarray(matrix, np.float32)
+        if matrix.ndim != 2 or math.isqrt(matrix.shape[1]) ** 2 != matrix.shape[1]:
+            raise InputError(
+                f"a sensing matrix needs one column a pixel of a square block, not {matrix.shape}"
+            )
+        if not matrix.any():
+            raise InputError("the sensing matrix is all zeros")
+        return cls(matrix=matrix, shape=shape, **fields)
+
+    @property
+    def block_size(self) -> int:
+        return math.isqrt(self.matrix.shape[1])
+
+    @property
+    def rate(self) -> float:
+        return self.matrix.shape[0] / self.matrix.shape[1]
+
+    @property
+    def reading_shape(self) -> tuple[int, ...]:
+        height, width, channels = self.shape
+        return -(-height // self.block_size), -(-width // self.block_size), channels, len(self.matrix)
+
+    def forward(self, x: Signals) -> BlockReadings:
+        size = self.block_size
+        x = jnp.pad(x, ((0, 0), (0, -x.shape[1] % size), (0, -x.shape[2] % size), (0, 0)), self.padding)
+        y = einsum("...n,mn->...m", to_blocks(x, size), self.matrix)
+        if self.rows_used is None:
+            return y
+        return y * (jnp.arange(y.shape[-1]) < self.rows_used[:, None, None, None, None])
+
+    def decode(self, y: BlockReadings, decoder: Float[Array, "measurements pixels"]) -> Signals:
+        """A linear reconstruction of each block alone."""
+        return from_blocks(einsum("...m,mn->...n", y, decoder))[:, : self.shape[0], : self.shape[1]]
+
+    def project(self, x: Signals, y: BlockReadings, damping: Array | float = 0.0) -> Signals:
+        if self.orthonormal and self.shape[0] % self.block_size == self.shape[1] % self.block_size == 0:
+            return self.gradient_step(x, y, 1 / (1 + damping))
+        return super().project(x, y, damping)
+
+    def rough_estimate(self, y: BlockReadings) -> Signals:
+        return self.decode(y, smooth_decoder(self.matrix))
+
+    def brightness(self, y: BlockReadings) -> float:
+        response = np.asarray(self.matrix).sum(1)  # to a flat block of ones
+        if np.linalg.norm(response) < 1e-3 * np.linalg.norm(self.matrix):
+            return float(np.linalg.norm(y, axis=-1).max() / np.linalg.norm(self.matrix))  # blind to the mean
+        return float(np.abs(np.asarray(y) @ response).max() / (response @ response))
+
+    def canonical(self, y: BlockReadings) -> tuple[BlockReadings, Self, Callable[[Signals], Signals]]:
+        """Grey images of whole blocks: channels join the batch, and the padding is solved for too."""
+        batch, rows, columns, channels, count = y.shape
+        height, width, _ = self.shape
+
+        def restore(x: Signals) -> Signals:
+            return x[:, :height, :width].reshape(batch, channels, height, width).transpose(0, 2, 3, 1)
+
+        planes = y.transpose(0, 3, 1, 2, 4).reshape(-1, rows, columns, 1, count)
+        shape = (rows * self.block_size, columns * self.block_size, 1)
+        return planes, self.replace(shape=shape, padding="edge"), restore
+
+    def orthonormalised(self, y: BlockReadings) -> tuple[BlockReadings, Self]:
+        if self.orthonormal:
+            return y, self
+        left, singular, right = jnp.linalg.svd(self.matrix, full_matrices=False)
+        kept = singular > 1e-5 * singular[0]  # repeated rows, such as mirror pairs, add no direction
+        inverse = jnp.where(kept, 1 / singular, 0)
+        noise = self.noise * jnp.sqrt((inverse**2).sum() / kept.sum())
+        y = einsum("...m,mk->...k", y, left * inverse)
+        return y, self.replace(matrix=right * kept[:, None], noise=noise, orthonormal=True)
+
+    @property
+    def tile_unit(self) -> int:
+        return self.block_size
+
+    def split(self, y: BlockReadings, windows: Sequence[Window]) -> Iterator[tuple[BlockReadings, Self]]:
+        size = self.block_size
+        for rows, columns in windows:
+            part = y[:, rows.start // size : rows.stop // size, columns.start // size : columns.stop // size]
+            yield part, self.replace(shape=(part.shape[1] * size, part.shape[2] * size, self.shape[2]))
+
+
+def smooth_decoder(matrix: Float[Array, "measurements pixels"]) -> Float[Array, "measurements pixels"]:
+    """The best linear decoder for blocks with a photograph's falling spectrum."""
+    size = math.isqrt(matrix.shape[1])
+    colouring = dct_matrix(size) * natural_deviations(size)[:, None]
+    return einsum("km,kn->mn", jnp.linalg.pinv(einsum("mn,kn->mk", matrix, colouring), rtol=1e-6), colouring)
+
+
+def to_blocks(x: Signals, size: int) -> Float[Array, "batch rows columns channels pixels"]:
+    batch, height, width, channels = x.shape
+    blocks = x.reshape(batch, height // size, size, width // size, size, channels).transpose(0, 1, 3, 5, 2, 4)
+    return blocks.reshape(*blocks.shape[:4], size * size)
+
+
+def from_blocks(blocks: Float[Array, "batch rows columns channels pixels"]) -> Signals:
+    batch, rows, columns, channels, pixels = blocks.shape
+    size = math.isqrt(pixels)
+    x = blocks.reshape(batch, rows, columns, channels, size, size).transpose(0, 1, 4, 2, 5, 3)
+    return x.reshape(batch, rows * size, columns * size, channels)

@@ -1,0 +1,18 @@
+"""Noise on one signal's measurement."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray
+
+QUANTUM_EFFICIENCY = 0.4
+
+
+def gaussian_noise(y: Array, key: PRNGKeyArray, deviation: Array | float) -> Array:
+    return y + deviation * jax.random.normal(key, y.shape)
+
+
+def shot_noise(y: Array, key: PRNGKeyArray, bits: int, full_scale: Array | float) -> Array:
+    """Photon counting on a sensor that reads `full_scale` as 2**bits electrons. The mean stays y."""
+    electrons = 2**bits / full_scale
+    photons = jnp.floor(jnp.maximum(y, 0) * electrons / QUANTUM_EFFICIENCY)
+    return jax.random.binomial(key, photons, QUANTUM_EFFICIENCY, dtype=y.dtype) / electrons

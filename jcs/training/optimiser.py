@@ -1,0 +1,72 @@
+"""The optimiser and its learning-rate schedule."""
+
+import math
+from typing import Any, Literal
+
+import jax
+import optax
+
+from jcs.config import Config
+
+
+class Optimiser(Config, kind="optimiser"):
+    method: Literal["adam", "muon"] = "adam"
+    """Muon takes the layers' kernels and leaves the other weights to Adam."""
+    learning_rate: float = 1e-3
+    schedule: Literal["steps", "cosine", "linear"] = "cosine"
+    """How the rate falls. steps: to a tenth at half of the run, and again at three quarters."""
+    warmup: float = 0.0
+    """The fraction of the run over which the rate rises from zero."""
+    clip_norm: float | None = None
+    weight_decay: float = 0.0
+    """Applies to the layers' kernels."""
+    sensing_factor: float = 1.0
+    """Scales the learning rate of a learned matrix and its linear decoder."""
+
+    def __post_init__(self) -> None:
+        self.require_positive("learning_rate", "clip_norm")
+        self.require(0 <= self.warmup < 1, "warmup", "from 0 to under 1")
+
+    def rate_at(self, progress: float) -> float:
+        """The learning rate when this fraction of the run is done."""
+        decay = {
+            "steps": 0.1 ** ((progress >= 0.5) + (progress >= 0.75)),
+            "cosine": 0.5 + 0.5 * math.cos(math.pi * progress),
+            "linear": 1 - progress,
+        }[self.schedule]
+        rise = min(1, (progress + 0.01 * self.warmup) / self.warmup) if self.warmup else 1
+        return self.learning_rate * decay * rise
+
+    def build(self) -> optax.GradientTransformation:
+        """Gives the step for a learning rate of 1."""
+        kernels = optax.scale_by_adam() if self.method == "adam" else _muon()
+        groups = {
+            "kernel": optax.chain(kernels, optax.add_decayed_weights(self.weight_decay)),
+            "thin": optax.scale_by_adam(),
+            "sensing": optax.chain(optax.scale_by_adam(), optax.scale(self.sensing_factor)),
+        }
+        clip = optax.identity() if self.clip_norm is None else optax.clip_by_global_norm(self.clip_norm)
+        return optax.chain(clip, optax.partition(groups, _group_names), optax.scale(-1))
+
+
+def _group_names(parameters: dict[str, Any]) -> dict[str, str]:
+    def group(name: str, shape: tuple[int, ...]) -> str:
+        if name in ("instrument.pattern", "decoder"):
+            return "sensing"
+        return "kernel" if name.endswith("kernel") and min(shape[-2:]) > 1 else "thin"
+
+    return {name: group(name, value.shape) for name, value in parameters.items()}
+
+
+def _muon() -> optax.GradientTransformation:
+    """Orthogonalised momentum, scaled to the size of Adam's steps so that one learning rate serves both."""
+
+    def matrix_axes(kernels: Any) -> Any:
+        return jax.tree.map(lambda k: optax.contrib.MuonDimensionNumbers(k.ndim - 2, k.ndim - 1), kernels)
+
+    def match_adam(updates: Any, _: Any) -> Any:
+        return jax.tree.map(lambda u: 0.2 * math.sqrt(max(u.shape[-2:])) * u, updates)
+
+    return optax.chain(
+        optax.contrib.scale_by_muon(weight_dimension_numbers=matrix_axes), optax.stateless(match_adam)
+    )

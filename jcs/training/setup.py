@@ -1,0 +1,92 @@
+"""From an experiment to its data and its model before the first step."""
+
+import dataclasses
+
+import numpy as np
+from flax import nnx
+
+from jcs.data.patches import Patches
+from jcs.data.pipeline import ScenePool, draw_batch
+from jcs.data.signals import Signal, as_signal, is_picture
+from jcs.data.sources import Source, has_splits, open_source
+from jcs.errors import InputError
+from jcs.models import Model
+from jcs.models.loading import load
+from jcs.training.experiment import Experiment
+
+# Validation takes the middle of at most this many scenes, so that it stays quick and compiles once.
+VALIDATION_SCENES = 20
+VALIDATION_SIZE = 256
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingData:
+    description: str
+    pools: list[ScenePool]
+    validation: list[Signal]
+
+
+def open_data(experiment: Experiment) -> TrainingData:
+    train = open_source(experiment.data, "train")
+    if experiment.val is not None or has_splits(experiment.data):
+        val = open_source(experiment.val or experiment.data, "val")
+    elif len(train) == 1:
+        val = dataclasses.replace(
+            train, description="the training scene itself, so pass --val for a fair score"
+        )
+    else:
+        held_out = _spread(len(train), -(-len(train) // 20))
+        val = _subset(train, held_out, f"{len(held_out)} held out of them")
+        train = _subset(train, sorted(set(range(len(train))) - set(held_out)), train.description)
+
+    wavelengths = experiment.instrument.band_centres
+    sources = [train] + ([open_source(experiment.extra_data, "train")] if experiment.extra_data else [])
+
+    def describe(source: Source) -> str:
+        made_up = wavelengths is not None and is_picture(source[0])
+        return f"{'made-up cubes from ' if made_up else ''}{source.description}, {len(source)} scenes"
+
+    return TrainingData(
+        f"Training on {' and '.join(map(describe, sources))}; validating on {val.description}",
+        [ScenePool(source, wavelengths, experiment.seed) for source in sources],
+        [_middle(as_signal(val[index], wavelengths)) for index in _spread(len(val), len(val))],
+    )
+
+
+def initial_model(experiment: Experiment, data: TrainingData) -> Model:
+    def examples(count: int, size: int) -> np.ndarray:
+        return draw_batch(data.pools, Patches(size=size), count, experiment.seed, 0)
+
+    config = experiment.instrument
+    donor = None if experiment.init is None else load(experiment.init)
+    if donor is not None and (donor.instrument is None or donor.config.kind != experiment.model.kind):
+        raise InputError(
+            f"--init {experiment.init} is a {donor.config.kind} model, but the config trains {experiment.model.kind}"
+        )
+    same_pattern = donor and donor.instrument and config.keeps_pattern_of(donor.instrument.config)
+    pattern = (
+        donor.instrument.stored_pattern if same_pattern else config.initial_pattern(examples, experiment.seed)
+    )
+    model = experiment.model.build(config.build(pattern), nnx.Rngs(experiment.seed))
+    if donor is None:
+        return model
+    weights = donor.weights()
+    if not same_pattern:
+        tied = ("instrument.pattern", *model.tied_to_pattern)
+        weights = {k: w for k, w in weights.items() if k not in tied} | {
+            k: w for k, w in model.weights().items() if k in tied
+        }
+    return model.with_weights(weights)
+
+
+def _spread(total: int, count: int) -> list[int]:
+    return np.linspace(0, total - 1, min(count, VALIDATION_SCENES)).round().astype(int).tolist()
+
+
+def _subset(source: Source, indices: list[int], description: str) -> Source:
+    return Source(description, [source.names[i] for i in indices], lambda index: source[indices[index]])
+
+
+def _middle(signal: Signal) -> Signal:
+    top, left = (max(0, length - VALIDATION_SIZE) // 2 for length in signal.shape[:2])
+    return signal[top : top + VALIDATION_SIZE, left : left + VALIDATION_SIZE].copy()
