@@ -52,7 +52,7 @@ def capture(scene: Scene, instrument: Instrument, seed: int = 0) -> Measurement:
     operator = instrument.operator((scene.values.shape[0], scene.values.shape[1], scene.channels))
     y = measure(operator, scene.values)
     if instrument.config.is_noisy:
-        noisy, deviation = instrument.add_noise(y, jax.random.key(seed), instrument.config.noise)
+        noisy, deviation = instrument.add_noise(y, jax.random.key(seed))
         y, operator = np.asarray(noisy), operator.replace(noise=float(deviation))
     return Measurement(y, operator, SceneInfo.of(scene))
 

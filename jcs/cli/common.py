@@ -1,6 +1,8 @@
 """What the commands share: parsing, printing, and joining a cluster."""
 
+import ctypes
 import os
+import platform
 import runpy
 from collections.abc import Callable
 from pathlib import Path
@@ -53,3 +55,11 @@ def join_hosts() -> None:
             "--distributed needs a SLURM or Open MPI job, or JAX_COORDINATOR_ADDRESS, JAX_NUM_PROCESSES and JAX_PROCESS_ID"
         ) from error
     console.quiet = jax.process_index() > 0
+
+
+def keep_freed_memory() -> None:
+    """XLA allocates its scratch memory anew for each call. Having glibc reuse it saves a quarter of a step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max, arena_max = -1, -4, -8  # from malloc.h
+        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
+            ctypes.CDLL(None).mallopt(option, value)

@@ -8,7 +8,7 @@ import tyro
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.progress import Progress as ProgressBar
 
-from jcs.cli.common import console, join_hosts, parse, say
+from jcs.cli.common import console, join_hosts, keep_freed_memory, parse, say
 from jcs.errors import InputError
 from jcs.models.loading import load
 from jcs.training.experiment import Experiment, load_experiment
@@ -38,6 +38,7 @@ def main(arguments: list[str]) -> None:
         if {"-h", "--help"} & set(overrides):
             return parser.print_help()
         raise InputError("name a config, such as --config ssmnet.py")
+    keep_freed_memory()
     if options.distributed:
         join_hosts()
 

@@ -14,6 +14,8 @@ class Patches(Config, kind="patches"):
     """Every patch is flipped and turned at random. The other fields are the odds of each change."""
 
     size: int = 96
+    row: int = 1
+    """Join this many patches side by side. A CASSI capture needs long rows, and not many of them."""
     rotate: float = 0.0
     """Rotate by up to one radian."""
     zoom: float = 0.0
@@ -26,11 +28,14 @@ class Patches(Config, kind="patches"):
     """Change the exposure; for cubes, also the light's spectrum and where spectral features lie."""
 
     def __post_init__(self) -> None:
-        self.require_positive("size")
+        self.require_positive("size", "row")
         for field in ("rotate", "zoom", "shrink", "mosaic", "relight"):
             self.require(0 <= getattr(self, field) <= 1, field, "from 0 to 1")
 
     def draw(self, pick_scene: Callable[[], Signal], rng: np.random.Generator) -> Signal:
+        return np.hstack([self._draw_square(pick_scene, rng) for _ in range(self.row)])
+
+    def _draw_square(self, pick_scene: Callable[[], Signal], rng: np.random.Generator) -> Signal:
         if rng.random() >= self.mosaic:
             return self._draw_one(pick_scene(), self.size, rng)
         half = -(-self.size // 2)

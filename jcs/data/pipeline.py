@@ -20,10 +20,11 @@ PATCHES_PER_SCENE = 16
 class ScenePool:
     """Hands out random scenes as signals, decoding each rarely."""
 
-    def __init__(self, source: Source, wavelengths: Sequence[float] | None, seed: int):
+    def __init__(self, source: Source, wavelengths: Sequence[float] | None, seed: int, share: float = 1.0):
         def decode(index: int) -> Signal:
             return as_signal(source[index], wavelengths)
 
+        self.share = share
         self.grey = wavelengths is None
         self.order = np.random.default_rng(seed).permutation(len(source)).tolist()
         self.window = min(len(source), max(1, CACHE_BYTES // decode(self.order[0]).nbytes))
@@ -40,11 +41,11 @@ class ScenePool:
 def draw_batch(
     pools: Sequence[ScenePool], patches: Patches, size: int, seed: int, index: int
 ) -> Float[np.ndarray, "batch height width channels"]:
-    """Each patch comes from any of the pools with equal odds."""
+    """With two pools, the second gives its share of the patches."""
     rng = np.random.default_rng((seed, index))
 
     def pick_scene() -> Signal:
-        return pools[int(rng.random() * len(pools))].pick(index * size, rng)
+        return pools[-1 if rng.random() < pools[-1].share else 0].pick(index * size, rng)
 
     return np.stack([patches.draw(pick_scene, rng) for _ in range(size)], dtype=np.float32)
 

@@ -11,7 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jcs.config import Config
 from jcs.operators import Operator
-from jcs.operators.base import Readings, Signals
+from jcs.operators.base import Readings, Signals, per_signal
 from jcs.operators.noise import gaussian_noise
 
 Shape = tuple[int, int, int]
@@ -23,7 +23,7 @@ class InstrumentConfig(Config):
     noise: float = 0.0
     """Standard deviation of Gaussian noise on the measurement."""
     vary_noise: bool = False
-    """Train on every noise level up to `noise`, and on none half of the time."""
+    """Train on every noise level up to the one set, and on none half of the time."""
 
     def __post_init__(self) -> None:
         self.require(0 <= self.noise < float("inf"), "noise", "zero or more")
@@ -74,9 +74,9 @@ class Instrument(nnx.Module):
         """This instrument with another matrix or mask, or with other values for its config's fields."""
         return self.config.replace(**settings).build(self.stored_pattern if pattern is None else pattern)
 
-    def add_noise(self, y: Array, key: PRNGKeyArray, deviation: Array) -> tuple[Array, Array]:
+    def add_noise(self, y: Array, key: PRNGKeyArray) -> tuple[Array, Array | float]:
         """One signal's noisy measurement, and the noise's standard deviation."""
-        return gaussian_noise(y, key, deviation), deviation
+        return gaussian_noise(y, key, self.config.noise), self.config.noise
 
     def measure_for_training(self, x: Signals, keys: PRNGKeyArray) -> tuple[Readings, Operator]:
         """A key for each signal keeps the result the same however a batch is split over devices."""
@@ -84,8 +84,9 @@ class Instrument(nnx.Module):
             keys
         )
         operator = self.training_operator((x.shape[1], x.shape[2], x.shape[3]), operator_keys)
-        deviation = jnp.full(len(x), self.config.noise)
-        if self.config.vary_noise:
-            deviation *= jnp.maximum(2 * jax.vmap(jax.random.uniform)(level_keys) - 1, 0) ** 2
-        y, deviation = jax.vmap(self.add_noise)(operator.forward(x), noise_keys, deviation)
-        return y, operator.replace(noise=deviation)
+        y = operator.forward(x)
+        noisy, deviation = jax.vmap(self.add_noise)(y, noise_keys)
+        if not self.config.vary_noise:
+            return noisy, operator.replace(noise=deviation)
+        level = jnp.maximum(2 * jax.vmap(jax.random.uniform)(level_keys) - 1, 0) ** 2
+        return y + per_signal(level, y) * (noisy - y), operator.replace(noise=level * deviation)

@@ -122,13 +122,13 @@ class Cassi(Instrument):
 
         return self._operator(np.ones(shape[:2])).replace(mask=jax.vmap(crop)(keys))
 
-    def add_noise(self, y: Array, key: PRNGKeyArray, deviation: Array) -> tuple[Array, Array]:
+    def add_noise(self, y: Array, key: PRNGKeyArray) -> tuple[Array, Array | float]:
         if (bits := self.config.shot_bits) is None:
-            return super().add_noise(y, key, deviation)
+            return super().add_noise(y, key)
         shot_key, read_key = jax.random.split(key)
         full_scale = self.config.bands / 2.4  # MST's exposure for real data: y · 1.2 · 2 / bands
         shot_variance = (1 - QUANTUM_EFFICIENCY) * y.mean() * full_scale / 2**bits
-        y, _ = super().add_noise(shot_noise(y, shot_key, bits, full_scale), read_key, deviation)
+        y, deviation = super().add_noise(shot_noise(y, shot_key, bits, full_scale), read_key)
         return y, jnp.sqrt(deviation**2 + jnp.maximum(shot_variance, 0))
 
     def _operator(self, mask: np.ndarray) -> CassiOperator:
@@ -136,14 +136,18 @@ class Cassi(Instrument):
 
 
 def random_mask(key: PRNGKeyArray, size: tuple[int, ...]) -> Array:
-    """A binary mask half of the time, and otherwise one greyed by blur and stray light, as real ones are."""
-    code_key, optics_key = jax.random.split(key)
-    density, blur, floor, grey = jax.random.uniform(optics_key, (4,))
-    code = jax.random.bernoulli(code_key, 0.4 + 0.2 * density, size).astype(jnp.float32)
-    blurred = code
+    """Binary or grey, with openings one or two pixels wide, and sharp or dulled by blur and stray light."""
+    code_key, shift_key, optics_key = jax.random.split(key, 3)
+    density, coarse, grey, dull, blur, floor = jax.random.uniform(optics_key, (6,))
+    code = jax.random.uniform(code_key, size)
+    code = jnp.where(grey < 0.1, code, code < 0.42 + 0.16 * density)
+    enlarged = code.repeat(2, 0).repeat(2, 1)
+    enlarged = jax.lax.dynamic_slice(enlarged, tuple(jax.random.randint(shift_key, (2,), 0, 2)), size)
+    blurred = code = jnp.where(coarse < 0.65, enlarged, code)
     for axis in (0, 1):
-        blurred += 0.22 * blur * (jnp.roll(blurred, 1, axis) + jnp.roll(blurred, -1, axis) - 2 * blurred)
-    return jnp.where(grey < 0.5, code, blurred + 0.15 * floor * (1 - blurred))
+        blurred += (0.08 + 0.17 * blur) * (jnp.roll(blurred, 1, axis) + jnp.roll(blurred, -1, axis) - 2 * blurred)
+    blurred = jnp.clip(0.5 + (1 + 0.6 * blur) * (blurred - 0.5), 0, 1)
+    return jnp.where(dull < jnp.where(coarse < 0.65, 0.85, 0.2), blurred + 0.1 * floor**2 * (1 - blurred), code)
 
 
 def read_mask(source: str | Path | np.ndarray, bands: int | None = None) -> np.ndarray:

@@ -88,3 +88,17 @@ class Model(nnx.Module):
             for path, node in nnx.iter_graph(self)
             if isinstance(node, nnx.Variable)
         }
+
+
+class SolverConfig(Config):
+    """The constants of a model with no weights."""
+
+
+class Solver(Model):
+    """A model with no weights and no instrument of its own. Its constants suit one exposure."""
+
+    def __init__(self, config: SolverConfig):
+        super().__init__(config, None)
+
+    def gain(self, y: np.ndarray, operator: Operator) -> float:
+        return operator.brightness(y) / 0.8 or 1.0

@@ -13,11 +13,13 @@ from jcs.errors import InputError
 from jcs.io.model_file import read_model_file, write_model_file
 from jcs.io.run_folder import RunFolder
 from jcs.models.base import Model
-from jcs.models.classical import SOLVERS
+from jcs.models.classical import FISTA, FISTAConfig, GapTV, GapTVConfig
+from jcs.models.tv import TV, TVConfig
 
 WEIGHTS_FOLDER = Path(__file__).parents[1] / "weights"
 # Best first.
 SHIPPED = ("ssmnet",)
+SOLVERS = {"tv": TV(TVConfig()), "fista": FISTA(FISTAConfig()), "gap-tv": GapTV(GapTVConfig())}
 
 
 def load(model: str | Path | Model) -> Model:
@@ -25,7 +27,7 @@ def load(model: str | Path | Model) -> Model:
     if isinstance(model, Model):
         return model
     if model in SOLVERS:
-        return SOLVERS[str(model)]()
+        return SOLVERS[str(model)]
     path = WEIGHTS_FOLDER / f"{model}.safetensors" if model in SHIPPED else Path(model)
     if path.is_dir():
         run = RunFolder(path)

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 from jcs.errors import InputError
 from jcs.jit import jit
 from jcs.operators.base import Operator, Signals, Window, static
-from jcs.operators.gaussian_prior import posterior_mean
+from jcs.operators.gaussian_prior import smooth_estimate
 
 Planes = Float[Array, "batch bands height width"]
 Captures = Float[Array, "batch sensor_height sensor_width"]
@@ -65,10 +65,10 @@ class CassiOperator(Operator, kind="cassi"):
 
     def forward_planes(self, x: Planes) -> Captures:
         """`forward` with bands first, where shifts are contiguous copies: what iterative solvers want."""
-        return self._drop_invalid(self._disperse(x, self.mask))
+        return self.drop_invalid(self._disperse(x, self.mask))
 
     def adjoint_planes(self, y: Captures) -> Planes:
-        y = self._drop_invalid(y)
+        y = self.drop_invalid(y)
         return jnp.stack([self._unshift_band(y, offset) for offset in self.offsets], 1) * self.mask
 
     def shift(self, x: Signals) -> Signals:
@@ -88,14 +88,14 @@ class CassiOperator(Operator, kind="cassi"):
 
     def gram_diagonal(self) -> Captures:
         """AAᵀ, which is diagonal for whole offsets; for fractional ones, a diagonal bound on it."""
-        return self._drop_invalid(self._disperse(jnp.ones((1, len(self.offsets), 1, 1)), self.mask**2))
+        return self.drop_invalid(self._disperse(jnp.ones((1, len(self.offsets), 1, 1)), self.mask**2))
 
     def project(self, x: Signals, y: Captures, damping: Array | float = 0.0) -> Signals:
         return x + self.adjoint(safe_divide(y - self.forward(x), self.gram_diagonal() + damping))
 
     def rough_estimate(self, y: Captures) -> Signals:
         y, operator, restore = self.canonical(y)
-        return restore(posterior_mean(operator, y))
+        return restore(smooth_estimate(operator, y))
 
     def brightness(self, y: Captures) -> float:
         white = float(np.mean(self.mask)) * len(self.offsets)  # what a scene of ones gives, on average
@@ -161,7 +161,7 @@ class CassiOperator(Operator, kind="cassi"):
         bands = [self._shift_band(coded[:, band], offset) for band, offset in enumerate(self.offsets)]
         return sum(bands[1:], bands[0])
 
-    def _drop_invalid(self, y: Captures) -> Captures:
+    def drop_invalid(self, y: Captures) -> Captures:
         return y if self.valid is None else y * self.valid
 
     def _shift_band(self, plane: Array, offset: float) -> Array:

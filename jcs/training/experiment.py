@@ -24,7 +24,9 @@ class Experiment(Config, kind="experiment"):
     data: str = "samples"
     """A folder, a file, samples, bsds500 or tfds:NAME."""
     extra_data: str | None = None
-    """A second source, which gives half of the patches."""
+    """A second source."""
+    extra_share: float = 0.5
+    """The share of the patches that it gives."""
     val: str | None = None
     """Scenes that choose the best checkpoint. Default: the data's own split, or scenes held out of it."""
     init: str | None = None

@@ -48,7 +48,7 @@ def open_data(experiment: Experiment) -> TrainingData:
 
     return TrainingData(
         f"Training on {' and '.join(map(describe, sources))}; validating on {val.description}",
-        [ScenePool(source, wavelengths, experiment.seed) for source in sources],
+        [ScenePool(source, wavelengths, experiment.seed, experiment.extra_share) for source in sources],
         [_middle(as_signal(val[index], wavelengths)) for index in _spread(len(val), len(val))],
     )
 
