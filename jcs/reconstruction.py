@@ -55,14 +55,7 @@ def choose_model(measurement: Measurement) -> tuple[str, Model]:
 def residual(measurement: Measurement, x: np.ndarray) -> float:
     """|Ax - y| / |y|: the one check on a reconstruction that needs no ground truth."""
     y = np.asarray(measurement.y)
-    return float(
-        np.linalg.norm(np.asarray(measure(measurement.operator, x)) - y) / max(np.linalg.norm(y), 1e-30)
-    )
-
-
-def measure(operator: Operator, x: np.ndarray) -> np.ndarray:
-    """A x, for one scene."""
-    return np.asarray(_forward(operator, np.atleast_3d(x)[None]))[0]
+    return float(np.linalg.norm(measurement.operator.measure(x) - y) / max(np.linalg.norm(y), 1e-30))
 
 
 def _solve_in_tiles(model: Model, y: np.ndarray, operator: Operator, few_shapes: bool) -> np.ndarray:
@@ -103,8 +96,3 @@ def _tile_size(model: Model, operator: Operator, few_shapes: bool) -> tuple[int,
 @jit
 def _solve(model: Model, y: Readings, operator: Operator) -> Signals:
     return model.solve(y, operator)
-
-
-@jit
-def _forward(operator: Operator, x: Signals) -> Readings:
-    return operator.forward(x)

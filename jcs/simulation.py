@@ -16,7 +16,6 @@ from jcs.io.scene import Scene
 from jcs.measurement import Measurement, SceneInfo
 from jcs.models import Model
 from jcs.models.loading import SHIPPED, load
-from jcs.reconstruction import measure
 
 Pattern = str | Path | np.ndarray | None
 
@@ -50,7 +49,7 @@ def capture(scene: Scene, instrument: Instrument, seed: int = 0) -> Measurement:
     if (wavelengths := instrument.config.band_centres) is not None:
         scene = dataclasses.replace(scene, values=as_cube(scene, wavelengths), wavelengths=wavelengths)
     operator = instrument.operator((scene.values.shape[0], scene.values.shape[1], scene.channels))
-    y = measure(operator, scene.values)
+    y = operator.measure(scene.values)
     if instrument.config.is_noisy:
         noisy, deviation = instrument.add_noise(y, jax.random.key(seed))
         y, operator = np.asarray(noisy), operator.replace(noise=float(deviation))

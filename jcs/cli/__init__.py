@@ -12,8 +12,11 @@ COMMANDS = {
     "demo": "reconstruct bundled scenes and save before-and-after figures",
     "simulate": "measure an image or cube",
     "reconstruct": "turn a measurement back into an image or cube",
+    "calibrate": "find a CASSI mask's offset and the dispersion's direction",
+    "patterns": "export a network's patterns for a micromirror device",
     "train": "train a model, or resume its run",
     "evaluate": "score a model on a set of images or cubes",
+    "reproduce": "regenerate a table or figure of either paper",
     "export": "write a run's best weights as a model file",
     "import-mijun": "convert the MiJUN authors' checkpoint to a model file",
     "models": "list the shipped models and classical solvers",
@@ -39,11 +42,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise InputError(f"there is no command '{command}': use one of {', '.join(COMMANDS)}")
         importlib.import_module(f"jcs.cli.{command.replace('-', '_')}").main(rest)
     except InputError as error:
-        print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
+        complain(error)
         return 1
     except KeyboardInterrupt as interruption:
         return 128 + (interruption.args[0] if interruption.args else 2)
     return 0
+
+
+def complain(message: object, level: str = "error") -> None:
+    print(f"{level}:", " ".join(str(message).splitlines()), file=sys.stderr)
 
 
 def _cache_compiled_programs() -> None:

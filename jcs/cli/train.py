@@ -5,10 +5,8 @@ import time
 from pathlib import Path
 
 import tyro
-from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeRemainingColumn
-from rich.progress import Progress as ProgressBar
 
-from jcs.cli.common import console, join_hosts, keep_freed_memory, parse, say
+from jcs.cli.common import console, join_hosts, keep_freed_memory, parse, progress_bar, say
 from jcs.errors import InputError
 from jcs.models.loading import load
 from jcs.training.experiment import Experiment, load_experiment
@@ -44,10 +42,14 @@ def main(arguments: list[str]) -> None:
 
     name, experiment = _base_experiment(options.config, options.init)
     experiment = parse(
-        Experiment, [_expand(word) for word in overrides], "train", experiment, tyro.conf.AvoidSubcommands
+        Experiment,
+        [expand_shortcut(word) for word in overrides],
+        "train",
+        experiment,
+        tyro.conf.AvoidSubcommands,
     )
     workdir = options.workdir or Path("runs") / Path(name).stem
-    _train_with_progress(experiment, workdir)
+    train_with_progress(experiment, workdir)
     return say(
         f"Done. Use it as --model {workdir}, or write a model file with jcs export {workdir} -o MODEL.safetensors"
     )
@@ -64,17 +66,14 @@ def _base_experiment(config: str | None, init: str | None) -> tuple[str, Experim
     return config or model.kind, experiment.replace(init=init, model=model if same_kind else experiment.model)
 
 
-def _expand(word: str) -> str:
+def expand_shortcut(word: str) -> str:
     return (
         f"--instrument.{word[2:]}" if word.startswith("--") and word[2:].split("=")[0] in SHORTCUTS else word
     )
 
 
-def _train_with_progress(experiment: Experiment, workdir: Path) -> None:
-    columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
-    with ProgressBar(
-        *columns, console=console, transient=True, speed_estimate_period=600, disable=not console.is_terminal
-    ) as bar:
+def train_with_progress(experiment: Experiment, workdir: Path) -> None:
+    with progress_bar() as bar:
         task = bar.add_task("compiling", total=1)
         logged = -float("inf")
 

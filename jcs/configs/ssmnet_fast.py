@@ -13,8 +13,10 @@ from jcs.training import Experiment, Loss, Optimiser
 
 config = Experiment(
     model=SSMNetFastConfig(),
-    instrument=BlockCameraConfig(start="dct", learn=False, training_rates=(0.005, 0.55), noise=0.07, vary_noise=True),
-    patches=Patches(size=96, rotate=0.1, zoom=0.1, shrink=0.3),
+    instrument=BlockCameraConfig(
+        start="graded", learn=False, training_rates=(0.005, 0.55), noise=0.07, vary_noise=True
+    ),
+    patches=Patches(size=96, rotate=0.1, zoom=0.1, shrink=0.3, posterise=0.03),
     loss=Loss(rmse=1.0),
     optimiser=Optimiser(
         method="muon", learning_rate=1.2e-3, schedule="linear", warmup=0.01, clip_norm=0.05, weight_decay=0.05

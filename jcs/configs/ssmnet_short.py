@@ -17,7 +17,7 @@ config = ssmnet.config.replace(
         method="muon", learning_rate=3e-3, schedule="linear", warmup=0.02, clip_norm=0.01, sensing_factor=0.01
     ),
     batch_size=4,
-    steps=3000,
+    steps=1500,
     validate_every=500,
     lighter_config=None,
 )

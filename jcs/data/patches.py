@@ -5,9 +5,13 @@ from collections.abc import Callable
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 
 from jcs.config import Config
 from jcs.data.signals import Signal, resampling_matrix
+
+# The share of relit cubes whose light is a filter's or an LED's.
+NARROW_BAND_ODDS = 0.04
 
 
 class Patches(Config, kind="patches"):
@@ -26,10 +30,12 @@ class Patches(Config, kind="patches"):
     """Join quarters from four scenes."""
     relight: float = 0.0
     """Change the exposure; for cubes, also the light's spectrum and where spectral features lie."""
+    posterise: float = 0.0
+    """Reduce to two flat tones with sharp edges, like text and test charts."""
 
     def __post_init__(self) -> None:
         self.require_positive("size", "row")
-        for field in ("rotate", "zoom", "shrink", "mosaic", "relight"):
+        for field in ("rotate", "zoom", "shrink", "mosaic", "relight", "posterise"):
             self.require(0 <= getattr(self, field) <= 1, field, "from 0 to 1")
 
     def draw(self, pick_scene: Callable[[], Signal], rng: np.random.Generator) -> Signal:
@@ -54,6 +60,8 @@ class Patches(Config, kind="patches"):
             patch = _crop(scene, size, rng)
         patch = patch[:: -1 if flip < 0.5 else 1, :: -1 if mirror < 0.5 else 1]
         patch = patch.swapaxes(0, 1) if turn < 0.5 else patch
+        if self.posterise and rng.random() < self.posterise:
+            patch = _posterise(patch, rng)
         return _relight(patch, rng) if relight < self.relight else patch
 
 
@@ -87,6 +95,23 @@ def _warp(
     return np.stack([warp_plane(source[..., band]) for band in range(source.shape[2])], -1)
 
 
+def _posterise(patch: Signal, rng: np.random.Generator) -> Signal:
+    grey = patch.mean(-1, keepdims=True)
+    smooth = ndimage.gaussian_filter(grey, (blur := rng.uniform(0.7, 2.5), blur, 0))
+    shapes = smooth - ndimage.gaussian_filter(grey, (4 * blur, 4 * blur, 0))
+    slope = np.abs(np.diff(shapes, axis=0)).mean() + 1e-6
+    ink = np.clip(
+        0.5 + (shapes - np.quantile(shapes, rng.uniform(0.5, 0.9))) / slope * rng.uniform(0.5, 4), 0, 1
+    )
+    spectra = patch[rng.integers(len(patch), size=2), rng.integers(len(patch), size=2)] + 1e-3
+    tones = (
+        spectra
+        / spectra.max(-1, keepdims=True)
+        * rng.permutation([rng.uniform(0, 0.3), rng.uniform(0.5, 1)])[:, None]
+    )
+    return (ink * tones[0] + (1 - ink) * tones[1]).astype(np.float32)
+
+
 def _relight(patch: Signal, rng: np.random.Generator) -> Signal:
     bands = patch.shape[2]
     if bands > 1:
@@ -94,5 +119,7 @@ def _relight(patch: Signal, rng: np.random.Generator) -> Signal:
         waves = np.cos(np.pi * np.outer(np.arange(4), position))
         moved = position + 0.07 * rng.standard_normal(3) @ waves[:3]
         light = np.exp(0.2 * rng.standard_normal(3) @ waves[1:])
+        if rng.random() < NARROW_BAND_ODDS:
+            light = 2 * np.exp(-0.5 * ((position - rng.random()) / rng.uniform(0.03, 0.15)) ** 2)
         patch = patch @ np.float32(resampling_matrix(position, moved[:: rng.choice([1, 1, 1, -1])]) * light)
     return patch * np.float32(min(math.exp(rng.uniform(-0.7, 0.7)), 1 / max(patch.max(), 1e-6)))

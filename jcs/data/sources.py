@@ -74,15 +74,21 @@ def _open_path(source: str) -> Source:
         )
     if not path.is_dir():
         return Source(str(source), [path.stem], partial(_read_file, [Path(source)]))
+    scenes = find_scenes(path)
+    if scenes == [path]:
+        return Source(f"{source} (one cube of bands)", [path.resolve().name], partial(_read_file, scenes))
+    return _from_files(str(source), scenes, root=path)
+
+
+def find_scenes(folder: Path) -> list[Path]:
+    """Files and folders of bands at any depth, in natural order. A folder of bands gives just itself."""
     try:
-        scenes = _find_scenes(path, set())
+        scenes = _find_scenes(folder, set())
     except OSError as error:
         raise InputError(f"{error.filename}: cannot list it ({error.strerror}): make it readable") from error
     if not scenes:
-        raise InputError(f"{source}: the folder holds no images or cubes: check the path")
-    if scenes == [path]:
-        return Source(f"{source} (one cube of bands)", [path.resolve().name], partial(_read_file, scenes))
-    return _from_files(str(source), sorted(scenes, key=natural_order), root=path)
+        raise InputError(f"{folder}: the folder holds no images or cubes: check the path")
+    return sorted(scenes, key=natural_order)
 
 
 def _find_scenes(folder: Path, visited: set[Path]) -> list[Path]:

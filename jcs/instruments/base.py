@@ -70,6 +70,10 @@ class Instrument(nnx.Module):
         """An operator that may differ at random between the signals of a batch, which have a key each."""
         return self.operator(shape)
 
+    def as_built(self, operator: Any, keys: PRNGKeyArray) -> Operator:
+        """What really measures in training, if that differs from the operator that the model is told of."""
+        return operator
+
     def changed(self, pattern: np.ndarray | None = None, **settings: Any) -> "Instrument":
         """This instrument with another matrix or mask, or with other values for its config's fields."""
         return self.config.replace(**settings).build(self.stored_pattern if pattern is None else pattern)
@@ -80,12 +84,15 @@ class Instrument(nnx.Module):
 
     def measure_for_training(self, x: Signals, keys: PRNGKeyArray) -> tuple[Readings, Operator]:
         """A key for each signal keeps the result the same however a batch is split over devices."""
-        operator_keys, level_keys, noise_keys = jax.vmap(lambda key: jax.random.split(key, 3), out_axes=1)(
-            keys
-        )
+        operator_keys, flaw_keys, level_keys, noise_keys = jax.vmap(
+            lambda key: jax.random.split(key, 4), out_axes=1
+        )(keys)
         operator = self.training_operator((x.shape[1], x.shape[2], x.shape[3]), operator_keys)
         y = operator.forward(x)
-        noisy, deviation = jax.vmap(self.add_noise)(y, noise_keys)
+        flawed = self.as_built(operator, flaw_keys).forward(x)
+        noisy, deviation = jax.vmap(self.add_noise)(flawed, noise_keys)
+        misfit = jax.lax.stop_gradient((flawed - y) ** 2).reshape(len(y), -1).mean(1)
+        deviation = jnp.sqrt(jax.lax.stop_gradient(deviation) ** 2 + misfit)
         if not self.config.vary_noise:
             return noisy, operator.replace(noise=deviation)
         level = jnp.maximum(2 * jax.vmap(jax.random.uniform)(level_keys) - 1, 0) ** 2

@@ -13,7 +13,7 @@ from jcs.errors import InputError
 from jcs.instruments.base import Examples, Instrument, InstrumentConfig, Shape
 from jcs.io.read import read_array
 from jcs.operators import BlockOperator
-from jcs.operators.matrices import dct_matrix, gaussian_matrix, pca_matrix
+from jcs.operators.matrices import gaussian_matrix, graded_matrix, pca_matrix
 
 MAX_BLOCK_SIZE = 128
 
@@ -22,14 +22,14 @@ class BlockCameraConfig(InstrumentConfig, kind="block"):
     rate: float = 0.1
     """Measurements a pixel."""
     block_size: int = 32
-    start: Literal["gaussian", "pca", "dct"] = "gaussian"
-    """Where the matrix comes from: the paper's random start, the training blocks' PCA, or the DCT."""
+    start: Literal["gaussian", "pca", "graded"] = "gaussian"
+    """Where the matrix comes from: the paper's random start, the training blocks' PCA, or coarse to fine."""
     learn: bool = True
     """Train the matrix with the network."""
     matrix: str | None = None
     """A file with your own matrix, a row a pattern. It is kept fixed, and decides the rate and block size."""
     training_rates: tuple[float, float] | None = None
-    """Train on every rate in this range at once, by using the leading rows of the fixed DCT."""
+    """Train on every rate in this range at once, by using the leading rows of the fixed graded matrix."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -37,8 +37,8 @@ class BlockCameraConfig(InstrumentConfig, kind="block"):
         self.require(1 < self.block_size <= MAX_BLOCK_SIZE, "block_size", f"from 2 to {MAX_BLOCK_SIZE}")
         if self.training_rates:
             low, high = self.training_rates
-            valid = 0 < low <= high <= 1 and self.start == "dct" and not self.learn
-            self.require(valid, "training_rates", "a range within (0, 1], with the fixed DCT")
+            valid = 0 < low <= high <= 1 and self.start == "graded" and not self.learn
+            self.require(valid, "training_rates", "a range within (0, 1], with the fixed graded matrix")
 
     def rows(self, rate: float) -> int:
         return max(1, math.floor(rate * self.block_size**2 + 1e-9))
@@ -47,12 +47,12 @@ class BlockCameraConfig(InstrumentConfig, kind="block"):
         if self.matrix is not None:
             return read_matrix(self.matrix)
         rows, size = self.rows(self.rate), self.block_size
-        if self.start == "dct":
-            return dct_matrix(size)[:rows] if self.learn else None
+        if self.start == "graded":
+            return graded_matrix(rows, size) if self.learn else None
         if self.start == "gaussian":
             return gaussian_matrix(rows, size, seed)
         if examples is None:
-            raise InputError("a PCA matrix is made from training data: choose the gaussian or dct start")
+            raise InputError("a PCA matrix is made from training data: choose the gaussian or graded start")
         return pca_matrix(rows, examples(32 * size**2, size).reshape(-1, size**2))
 
     def keeps_pattern_of(self, other: InstrumentConfig) -> bool:
@@ -67,13 +67,13 @@ class BlockCameraConfig(InstrumentConfig, kind="block"):
 
 
 class BlockCamera(Instrument):
-    """With no stored pattern, its matrix is the leading rows of the DCT, and its rate is free."""
+    """With no stored pattern, its matrix is the graded one, and its rate is free."""
 
     config: BlockCameraConfig
 
     @property
     def matrix(self) -> Any:
-        return self._dct_rows(self.config.rate) if self.pattern is None else self.pattern[...]
+        return self._graded(self.config.rate) if self.pattern is None else self.pattern[...]
 
     def operator(self, shape: Shape) -> BlockOperator:
         return BlockOperator(matrix=self.matrix, shape=shape, orthonormal=self.pattern is None)
@@ -85,7 +85,7 @@ class BlockCamera(Instrument):
         # Even in the rate's square root, which favours the low rates, where a row more or less matters.
         roots = jax.vmap(lambda key: jax.random.uniform(key, minval=low**0.5, maxval=high**0.5))(keys)
         rows_used = jnp.ceil(roots**2 * self.config.block_size**2)
-        return self.operator(shape).replace(matrix=self._dct_rows(high), rows_used=rows_used)
+        return self.operator(shape).replace(matrix=self._graded(high), rows_used=rows_used)
 
     def changed(self, pattern: np.ndarray | None = None, **settings: Any) -> Instrument:
         camera = super().changed(pattern, **settings)
@@ -98,17 +98,26 @@ class BlockCamera(Instrument):
                 )
         return camera
 
-    def _dct_rows(self, rate: float) -> np.ndarray:
-        return dct_matrix(self.config.block_size)[: self.config.rows(rate)]
+    def _graded(self, rate: float) -> np.ndarray:
+        return graded_matrix(self.config.rows(rate), self.config.block_size)
 
 
 def read_matrix(source: str | Path | np.ndarray) -> np.ndarray:
-    """A matrix as (patterns, pixels), from that shape or from a stack of square patterns."""
+    """A matrix as (patterns, pixels), from that shape, its transpose, or a stack of square patterns."""
     matrix = np.asarray(source if isinstance(source, np.ndarray) else read_array(source, option="FILE:NAME"))
     if matrix.ndim == 3 and matrix.shape[1] == matrix.shape[2]:
         matrix = matrix.reshape(len(matrix), -1)
+    elif matrix.ndim == 3 and matrix.shape[0] == matrix.shape[1]:
+        matrix = matrix.reshape(-1, matrix.shape[2]).T
+    elif matrix.ndim == 2 and _is_square(len(matrix)):
+        most_patterns = matrix.shape[1] * (2 if _is_square(matrix.shape[1]) else 1)  # a pair for each pixel
+        matrix = matrix.T if len(matrix) > most_patterns else matrix
     if matrix.ndim == 2 and matrix.shape[1] > MAX_BLOCK_SIZE**2:
         raise InputError(
             f"the matrix has {matrix.shape[1]} columns; the limit is {MAX_BLOCK_SIZE}² pixels a block"
         )
     return BlockOperator.from_matrix(matrix, (1, 1, 1)).matrix
+
+
+def _is_square(count: int) -> bool:
+    return math.isqrt(count) ** 2 == count

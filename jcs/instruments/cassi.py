@@ -41,6 +41,8 @@ class CassiConfig(InstrumentConfig, kind="cassi"):
     """Each band's centre in nm. Default: the field's 28 bands, or an even spread from 450 to 650."""
     shot_bits: int | None = None
     """Add the shot noise of a sensor this many bits deep."""
+    mask_error: float = 0.0
+    """In training, measure through a mask that is out by up to this much of a pixel, and duller."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -69,8 +71,13 @@ class CassiConfig(InstrumentConfig, kind="cassi"):
         standard = self.bands == len(STANDARD_WAVELENGTHS)
         return STANDARD_WAVELENGTHS if standard else tuple(np.linspace(450, 650, self.bands).tolist())
 
+    @property
+    def is_standard(self) -> bool:
+        """Whether it has the field's 28 bands at step 2."""
+        return self.bands == len(STANDARD_WAVELENGTHS) and abs(self.step) == 2 and self.offsets is None
+
     def without_noise(self) -> Self:
-        return super().without_noise().replace(shot_bits=None)
+        return super().without_noise().replace(shot_bits=None, mask_error=0.0)
 
     def initial_pattern(self, examples: Examples | None = None, seed: int = 0) -> np.ndarray | None:
         return None if self.mask is None else self.on_scene_grid(read_mask(self.mask, self.bands))
@@ -122,6 +129,20 @@ class Cassi(Instrument):
 
         return self._operator(np.ones(shape[:2])).replace(mask=jax.vmap(crop)(keys))
 
+    def as_built(self, operator: CassiOperator, keys: PRNGKeyArray) -> CassiOperator:
+        def disturb(mask: Array, key: PRNGKeyArray) -> Array:
+            down, across, haze = self.config.mask_error * jax.random.uniform(key, (3,), minval=-1)
+            for axis, shift in ((1, down), (2, across)):
+                neighbour = jnp.where(shift > 0, jnp.roll(mask, 1, axis), jnp.roll(mask, -1, axis))
+                mask += jnp.abs(shift) * (neighbour - mask)
+            return mask + 0.5 * jnp.abs(haze) * (mask.mean() - mask)
+
+        return (
+            operator.replace(mask=jax.vmap(disturb)(operator.mask, keys))
+            if self.config.mask_error
+            else operator
+        )
+
     def add_noise(self, y: Array, key: PRNGKeyArray) -> tuple[Array, Array | float]:
         if (bits := self.config.shot_bits) is None:
             return super().add_noise(y, key)
@@ -145,9 +166,13 @@ def random_mask(key: PRNGKeyArray, size: tuple[int, ...]) -> Array:
     enlarged = jax.lax.dynamic_slice(enlarged, tuple(jax.random.randint(shift_key, (2,), 0, 2)), size)
     blurred = code = jnp.where(coarse < 0.65, enlarged, code)
     for axis in (0, 1):
-        blurred += (0.08 + 0.17 * blur) * (jnp.roll(blurred, 1, axis) + jnp.roll(blurred, -1, axis) - 2 * blurred)
+        blurred += (0.08 + 0.17 * blur) * (
+            jnp.roll(blurred, 1, axis) + jnp.roll(blurred, -1, axis) - 2 * blurred
+        )
     blurred = jnp.clip(0.5 + (1 + 0.6 * blur) * (blurred - 0.5), 0, 1)
-    return jnp.where(dull < jnp.where(coarse < 0.65, 0.85, 0.2), blurred + 0.1 * floor**2 * (1 - blurred), code)
+    return jnp.where(
+        dull < jnp.where(coarse < 0.65, 0.85, 0.2), blurred + 0.1 * floor**2 * (1 - blurred), code
+    )
 
 
 def read_mask(source: str | Path | np.ndarray, bands: int | None = None) -> np.ndarray:

@@ -53,6 +53,11 @@ def atomic_output(path: PathLike) -> Iterator[Path]:
         temporary.replace(path)
 
 
+def write_text(path: PathLike, text: str) -> None:
+    with atomic_output(path) as temporary:
+        temporary.write_text(text, "utf-8", errors="backslashreplace")
+
+
 @contextmanager
 def _writing(path: Path) -> Iterator[None]:
     try:

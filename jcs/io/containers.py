@@ -151,11 +151,16 @@ def write_container(path: Path, scene: Scene) -> None:
         arrays["wavelengths"] = np.array(scene.wavelengths)
     elif scene.values.ndim == 3:
         arrays["bands_last"] = np.uint8(1)  # with no wavelengths to count, the shape alone may not tell
+    write_arrays(path, arrays)
+
+
+def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    """A .npy file gets only the first."""
     suffix = path.suffix.lower()
     # Given a name and not a file, NumPy and SciPy would add their suffix to an upper-case one.
     with path.open("w+b") as file:
         if suffix == ".npy":
-            np.save(file, arrays["img"])
+            np.save(file, next(iter(arrays.values())))
         elif suffix == ".npz":
             np.savez(file, **arrays)
         elif suffix == ".mat":

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from jcs.errors import InputError
 from jcs.io.atomic import atomic_output
+from jcs.io.checks import reading
 from jcs.io.versions import check_stamp, stamp
 
 
@@ -23,12 +23,7 @@ def write_model_file(path: str | Path, config: dict[str, Any], weights: Mapping[
 
 
 def read_model_file(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    try:
-        with safetensors.safe_open(path, "numpy") as file:
-            metadata = file.metadata() or {}
-            check_stamp(metadata, "model", path)
-            return json.loads(metadata["config"]), {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (safetensors.SafetensorError, OSError, KeyError, json.JSONDecodeError) as error:
-        raise InputError(
-            f"{path}: cannot read it as a model file ({error}): make one with jcs export or jcs import-mijun"
-        ) from error
+    with reading(path), safetensors.safe_open(path, "numpy") as file:
+        metadata = file.metadata() or {}
+        check_stamp(metadata, "model")
+        return json.loads(metadata["config"]), {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118

@@ -8,8 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from jcs.errors import InputError
-from jcs.io.atomic import atomic_output
-from jcs.io.checks import one_line
+from jcs.io.atomic import write_text
+from jcs.io.checks import one_line, reading
 from jcs.io.versions import check_stamp, stamp
 
 Checkpoint = dict[str, dict[str, np.ndarray]]
@@ -25,18 +25,15 @@ class RunFolder:
         self.config_file = self.path / "run.json"
 
     def read_config(self) -> dict[str, Any]:
-        try:
+        if not self.config_file.exists():
+            raise InputError(f"{self.path}: not a run folder, as it has no run.json: check the path")
+        with reading(self.config_file):
             stored = json.loads(self.config_file.read_bytes())
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"{self.path}: not a run folder, as its run.json is missing or damaged"
-            ) from error
-        check_stamp(stored, "run", self.path)
-        return stored["config"]
+            check_stamp(stored, "run")
+            return stored["config"]
 
     def write_config(self, config: dict[str, Any]) -> None:
-        with atomic_output(self.config_file) as temporary:
-            temporary.write_text(json.dumps(stamp("run") | {"config": config}, indent=2))
+        write_text(self.config_file, json.dumps(stamp("run") | {"config": config}, indent=2))
 
     def steps(self, series: Series) -> list[int]:
         """Orbax writes under another name and renames, so these are the finished checkpoints."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from jcs.errors import InputError
 from jcs.io.atomic import atomic_output
-from jcs.io.containers import write_container
+from jcs.io.containers import write_arrays, write_container
 from jcs.io.envi import write_envi
 from jcs.io.paths import CONTAINER_SUFFIXES, TIFF_SUFFIXES, PathLike
 from jcs.io.pictures import write_picture
@@ -33,6 +33,26 @@ def check_format(path: PathLike, channels: int) -> None:
             f"{path}: {suffix} holds a grey or RGB picture, not {channels} bands: "
             "use .mat, .npy, .npz, .h5, .tif or .hdr"
         )
+
+
+def is_picture_format(path: PathLike) -> bool:
+    return WRITERS.get(Path(path).suffix.lower()) is write_picture
+
+
+def write_array(path: PathLike, array: np.ndarray, name: str) -> None:
+    """Write atomically, keeping the type and the order of the axes. Text gets a line for each first index."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in (*CONTAINER_SUFFIXES, *TIFF_SUFFIXES, ".csv"):
+        raise InputError(f"{path}: cannot write the suffix '{suffix}': use .npy, .mat, .h5, .tif or .csv")
+    with atomic_output(path) as temporary:
+        if suffix in CONTAINER_SUFFIXES:
+            write_arrays(temporary, {name: array})
+        elif suffix == ".csv":
+            np.savetxt(temporary, array.reshape(len(array), -1), "%.9g", ",")
+        else:
+            import tifffile
+
+            tifffile.imwrite(temporary, array, photometric="minisblack")
 
 
 def write_scene(path: PathLike, scene: Scene) -> None:

@@ -81,7 +81,7 @@ class Upsample(Linear):
     """A 2x2 transposed convolution of stride 2."""
 
     def __init__(self, inputs: int, outputs: int, rngs: nnx.Rngs, *, bias: bool = True):
-        super().__init__(inputs, 4 * outputs, rngs, bias=False, deviation=(12 * outputs) ** -0.5)
+        super().__init__(inputs, 4 * outputs, rngs, bias=bias, deviation=(12 * outputs) ** -0.5)
         self.bias = constant(outputs) if bias else None
 
     def apply_kernel(self, x: Features, kernel: Array) -> Features:

@@ -21,7 +21,9 @@ class SelectiveScan(nnx.Module):
     `memory` is the most tokens that a state remembers at the start of training.
     """
 
-    def __init__(self, channels: int, rank: int, state: int, directions: int, rngs: nnx.Rngs, memory: float = 1000):
+    def __init__(
+        self, channels: int, rank: int, state: int, directions: int, rngs: nnx.Rngs, memory: float = 1000
+    ):
         rng = generator(rngs)
         steps = np.exp(rng.uniform(np.log(1 / memory), np.log(min(1, 100 / memory)), (directions, channels)))
         self.selection = normal((directions, channels, rank + 2 * state), (3 * channels) ** -0.5, rngs)
@@ -74,12 +76,22 @@ class SS2D(nnx.Module):
     """VMamba's block: four directions, each with its own scan weights. Its output starts at zero."""
 
     def __init__(
-        self, width: int, orders: ScanOrders, rngs: nnx.Rngs, *, state: int = 16, expansion: float = 2, memory: float = 1000):
+        self,
+        width: int,
+        orders: ScanOrders,
+        rngs: nnx.Rngs,
+        *,
+        state: int = 16,
+        expansion: float = 2,
+        memory: float = 1000,
+    ):
         inner = int(expansion * width)
         self.orders = orders
         self.expand = Linear(width, 2 * inner, rngs, bias=False)
         self.local = Depthwise(inner, rngs)
-        self.scan = SelectiveScan(inner, math.ceil(width / 16), state, 1 if orders == "rows" else 4, rngs, memory)
+        self.scan = SelectiveScan(
+            inner, math.ceil(width / 16), state, 1 if orders == "rows" else 4, rngs, memory
+        )
         self.norm = LayerNorm(inner)
         self.reduce = Linear(inner, width, rngs, bias=False, deviation=0)
 

@@ -97,6 +97,8 @@ class SolverConfig(Config):
 class Solver(Model):
     """A model with no weights and no instrument of its own. Its constants suit one exposure."""
 
+    summary: ClassVar[str]
+
     def __init__(self, config: SolverConfig):
         super().__init__(config, None)
 

@@ -6,7 +6,7 @@ from jcs.errors import InputError
 from jcs.instruments import BlockCamera, Instrument
 from jcs.models.base import Model, ModelConfig
 from jcs.operators import BlockOperator
-from jcs.operators.matrices import dct_matrix
+from jcs.operators.matrices import graded_matrix
 
 # How far a row may be from the network's own, relative to its length. Rounding to 6 bits stays within it.
 ROW_TOLERANCE = 0.05
@@ -26,7 +26,8 @@ class BlockNetwork(Model):
         """Takes the network's matrix, also with rescaled or rounded rows, or as a mirror device's pairs."""
         self.check_kind(operator, BlockOperator)
         matrix = np.asarray(operator.matrix)
-        if np.array_equal(matrix, self._own_rows(len(matrix))):
+        own = self._own_rows(len(matrix))
+        if own.shape == matrix.shape and np.abs(own - matrix).max() < 1e-6:
             return y, operator.replace(orthonormal=self.instrument.pattern is None)
         candidates = [(y, matrix, 1.0)]
         if len(matrix) % 2 == 0:
@@ -48,6 +49,7 @@ class BlockNetwork(Model):
         )
 
     def _own_rows(self, count: int) -> np.ndarray:
-        if self.instrument.pattern is None and self.instrument.config.training_rates:
-            return dct_matrix(self.instrument.config.block_size)[:count]
+        config = self.instrument.config
+        if self.instrument.pattern is None and config.training_rates:
+            return graded_matrix(min(count, config.block_size**2), config.block_size)
         return np.asarray(self.instrument.matrix)

@@ -29,17 +29,20 @@ class FISTA(Solver):
     """Soft thresholds in 8x8 DCTs at four shifts, which form a tight frame."""
 
     config: FISTAConfig
+    summary = "sparse recovery with any matrix"
 
     def solve(self, y: Readings, operator: Operator) -> Signals:
-        config, start = self.config, operator.rough_estimate(y)
         y, operator = operator.orthonormalised(y)
+        config, start = self.config, operator.rough_estimate(y)
         floor = 0.2 * per_signal(operator.noise, start)
         return unfold(
             start=start,
             fit=lambda _, at: operator.project(at.extrapolated, y),
             prior=lambda threshold, x, _: (_shrink(x, jnp.maximum(threshold, floor)), None),
             momentum=fista_momentum(config.iterations),
-            stages=np.geomspace(config.first_threshold, config.last_threshold, config.iterations, dtype=np.float32),
+            stages=np.geomspace(
+                config.first_threshold, config.last_threshold, config.iterations, dtype=np.float32
+            ),
         )
 
 
@@ -51,7 +54,9 @@ def _shrink(x: Signals, threshold: Array) -> Signals:
         margins = [(shift, -(length + shift) % size) for length in (height, width)]
         blocks = to_blocks(jnp.pad(x, [(0, 0), *margins, (0, 0)], "edge"), size)
         small = jnp.clip(einsum("...n,kn->...k", blocks, dct_matrix(size)), -bounds, bounds)
-        return from_blocks(einsum("...k,kn->...n", small, dct_matrix(size)))[:, shift:, shift:][:, :height, :width]
+        return from_blocks(einsum("...k,kn->...n", small, dct_matrix(size)))[:, shift:, shift:][
+            :, :height, :width
+        ]
 
     return x - sum(map(removed, range(0, size, 2))) / (size // 2)
 
@@ -65,6 +70,7 @@ class GapTV(Solver):
     """Accelerated generalised alternating projection (Yuan, 2016), with total variation band by band."""
 
     config: GapTVConfig
+    summary = "the field's CASSI baseline, for any rig"
 
     def accept(self, y: np.ndarray, operator: Any) -> tuple[np.ndarray, Operator]:
         self.check_kind(operator, CassiOperator)
@@ -78,7 +84,9 @@ class GapTV(Solver):
             owed = at.memory[0] + residual  # the acceleration: what is still unexplained is added back
             return at.current + operator.adjoint_planes(safe_divide(owed + residual, light)), owed
 
-        def prior(_: None, fitted: tuple[Planes, Readings], memory: tuple[Readings, Flow]) -> tuple[Planes, tuple]:
+        def prior(
+            _: None, fitted: tuple[Planes, Readings], memory: tuple[Readings, Flow]
+        ) -> tuple[Planes, tuple]:
             # One step of Chambolle's denoiser is enough, as its flow carries over from the last iteration.
             x, owed = fitted
             flow = ascend(memory[1], x + weight * divergence(memory[1]), 1 / (8 * weight), joint=False)

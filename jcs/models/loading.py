@@ -18,7 +18,11 @@ from jcs.models.tv import TV, TVConfig
 
 WEIGHTS_FOLDER = Path(__file__).parents[1] / "weights"
 # Best first.
-SHIPPED = ("ssmnet",)
+SHIPPED = {
+    "ssmnet-fast": "block sensing at any rate, clean or noisy",
+    "ssmnet": "block sensing at rate 0.1, the paper's network",
+    "mijun-fast": "CASSI with any mask, for 28 bands at step 2",
+}
 SOLVERS = {"tv": TV(TVConfig()), "fista": FISTA(FISTAConfig()), "gap-tv": GapTV(GapTVConfig())}
 
 

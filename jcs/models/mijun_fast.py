@@ -10,7 +10,15 @@ from flax import nnx
 from jaxtyping import Array
 
 from jcs.instruments import Instrument
-from jcs.layers.basic import Features, Linear, Upsample, constant, depth_to_space, pad_to_multiple, space_to_depth
+from jcs.layers.basic import (
+    Features,
+    Linear,
+    Upsample,
+    constant,
+    depth_to_space,
+    pad_to_multiple,
+    space_to_depth,
+)
 from jcs.layers.equivariant import ResidualBlock, ScanContext, repeat_pixels
 from jcs.models.base import ModelConfig
 from jcs.models.cassi_network import CassiNetwork
@@ -95,7 +103,9 @@ class Stage(nnx.Module):
         changes = self.peaks, self.cutoffs, self.noise, self.caution
         peaks, cutoffs, noise, caution = (jnp.exp(AGILITY * change[...]) for change in changes)
         natural = Prior.natural(len(peaks))
-        return Prior(natural.peaks * peaks, natural.cutoffs * cutoffs, natural.noise * noise + caution * noise_share)
+        return Prior(
+            natural.peaks * peaks, natural.cutoffs * cutoffs, natural.noise * noise + caution * noise_share
+        )
 
 
 class Denoiser(nnx.Module):

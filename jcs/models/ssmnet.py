@@ -15,7 +15,7 @@ from jcs.models.base import ModelConfig
 from jcs.models.block_network import BlockNetwork
 from jcs.operators import BlockOperator, Operator
 from jcs.operators.base import Readings, Signals
-from jcs.operators.block import from_blocks, smooth_decoder, to_blocks
+from jcs.operators.block import from_blocks, to_blocks
 from jcs.unfolding import fista_momentum, stack, unfold
 
 
@@ -56,7 +56,7 @@ class SSMNet(BlockNetwork):
         config.require(block_size % config.patch == 0, "patch", f"a divisor of the block size, {block_size}")
         # The paper's Q = Φᵀ suits rows of unit norm; a user's matrix may have any.
         own_matrix = self.instrument.config.matrix is not None
-        self.decoder = nnx.Param(np.asarray(smooth_decoder(matrix)) if own_matrix else matrix.copy())
+        self.decoder = nnx.Param(_linear_decoder(matrix, block_size) if own_matrix else matrix.copy())
         # Steps are learned as multiples of 1 / |Φ|², the longest that is sure to be stable.
         self.step_unit = nnx.Variable(np.asarray(1 / np.linalg.eigvalsh(matrix @ matrix.T)[-1], np.float32))
         self.stages = stack([Stage(config, rngs) for _ in range(config.stages)])
@@ -74,6 +74,14 @@ class SSMNet(BlockNetwork):
     def gain(self, y: np.ndarray, operator: Operator) -> float:
         brightness = operator.brightness(y)
         return 1.0 if 0.4 < brightness < 1.1 or brightness == 0 else brightness / 0.8
+
+
+def _linear_decoder(matrix: np.ndarray, block_size: int) -> np.ndarray:
+    """Each row is the rough estimate for a reading of 1 from one pattern."""
+    operator = BlockOperator.from_matrix(matrix, (block_size, block_size, 1))
+    return np.asarray(operator.rough_estimate(jnp.eye(len(matrix))[:, None, None, None])).reshape(
+        matrix.shape
+    )
 
 
 class Stage(nnx.Module):

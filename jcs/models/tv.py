@@ -24,13 +24,13 @@ from jcs.unfolding import Iterate, unfold
 class TVConfig(SolverConfig, kind="tv"):
     iterations: int = 300
     step: float = 0.02
-    cube_iterations: int = 700
+    cube_iterations: int = 400
     cube_step: float = 0.3
     rank: int = 8
     """Spectral components of a cube."""
-    decay: float = 1.25
+    decay: float = 1.3
     """Component k is expected to be k^-decay as strong as the first."""
-    cube_softness: float = 1e-3
+    cube_softness: float = 2e-3
     noise_weight: float = 0.5
     """Softness a unit of the noise's deviation."""
 
@@ -50,6 +50,7 @@ class Problem(NamedTuple):
 
 class TV(Solver):
     config: TVConfig
+    summary = "total variation for any matrix or rig"
 
     def solve(self, y: Readings, operator: Operator) -> Signals:
         problem = self._cube(y, operator) if isinstance(operator, CassiOperator) else self._image(y, operator)
@@ -70,10 +71,9 @@ class TV(Solver):
         return problem.signal(unfold(problem.start, fit, prior, np.ones(problem.iterations), memory=memory))
 
     def _image(self, y: Readings, operator: Operator) -> Problem:
-        start = operator.rough_estimate(y)
         y, operator = operator.orthonormalised(y)
         return Problem(
-            start=jnp.moveaxis(start, -1, 1),
+            start=jnp.moveaxis(operator.rough_estimate(y), -1, 1),
             y=y,
             forward=lambda x: operator.forward(jnp.moveaxis(x, 1, -1)),
             adjoint=lambda v: jnp.moveaxis(operator.adjoint(v), -1, 1),
@@ -98,7 +98,8 @@ class TV(Solver):
             adjoint=weighted.adjoint,
             precondition=lambda v, a, b: filtered(v, 1 / (a * gram + b)),
             signal=weighted.cube,
-            softness=config.cube_softness * light + config.noise_weight * per_signal(operator.noise, y) * light**0.5,
+            softness=config.cube_softness * light
+            + config.noise_weight * per_signal(operator.noise, y) * light**0.5,
             step=config.cube_step,
             iterations=config.cube_iterations,
         )
@@ -108,7 +109,9 @@ def _largest_gain(problem: Problem) -> Array:
     """The largest eigenvalue of the preconditioned AAᵀ, by power iteration."""
 
     def multiply(_: int, v: Readings) -> Readings:
-        return problem.precondition(problem.forward(problem.adjoint(v / jnp.linalg.norm(v.ravel()))), 1.0, 0.0)
+        return problem.precondition(
+            problem.forward(problem.adjoint(v / jnp.linalg.norm(v.ravel()))), 1.0, 0.0
+        )
 
     probe = jnp.sin(jnp.arange(problem.y.size, dtype=jnp.float32) ** 1.5).reshape(problem.y.shape) + 0.1
     return 1.05 * jnp.linalg.norm(jax.lax.fori_loop(0, 15, multiply, probe).ravel())

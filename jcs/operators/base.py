@@ -13,6 +13,7 @@ from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, Float
 
 from jcs.errors import InputError
+from jcs.jit import jit
 
 Signals = Float[Array, "batch height width channels"]
 Readings = Float[Array, "batch ..."]
@@ -49,6 +50,10 @@ class Operator:
     def forward(self, x: Signals) -> Readings:
         raise NotImplementedError
 
+    def measure(self, scene: np.ndarray) -> np.ndarray:
+        """`forward` for one scene, from NumPy to NumPy."""
+        return np.asarray(_forward(self, np.atleast_3d(scene)[None]))[0]
+
     def adjoint(self, y: Readings) -> Signals:
         return jax.linear_transpose(self.forward, jax.ShapeDtypeStruct((len(y), *self.shape), y.dtype))(y)[0]
 
@@ -56,6 +61,10 @@ class Operator:
     def reading_shape(self) -> tuple[int, ...]:
         """The shape of one signal's measurement."""
         return jax.eval_shape(self.forward, jax.ShapeDtypeStruct((1, *self.shape), jnp.float32)).shape[1:]
+
+    @property
+    def summary(self) -> str:
+        return f"{self.kind}, {'x'.join(map(str, self.shape))}"
 
     def gradient_step(self, x: Signals, y: Readings, size: Array | float = 1.0) -> Signals:
         """x - size · Aᵀ(Ax - y)."""
@@ -90,6 +99,11 @@ class Operator:
     def split(self, y: Readings, windows: Sequence[Window]) -> Iterator[tuple[Readings, Self]]:
         """For each window of a canonical problem, the measurement and operator of that part alone."""
         raise InputError(f"a {self.kind} measurement cannot be cut into tiles")
+
+
+@jit
+def _forward(operator: Operator, x: Signals) -> Readings:
+    return operator.forward(x)
 
 
 def adjoint_error(operator: Operator, seed: int = 0) -> float:

@@ -1,16 +1,18 @@
 """Block compressed sensing: one matrix Φ measures every square block of every channel."""
 
+import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from jcs.errors import InputError
 from jcs.operators.base import Operator, Signals, Window, einsum, static
-from jcs.operators.matrices import dct_matrix, natural_deviations
+from jcs.operators.matrices import cosines, natural_variances
 
 BlockReadings = Float[Array, "batch rows columns channels measurements"]
 
@@ -48,17 +50,31 @@ class BlockOperator(Operator, kind="block"):
         return self.matrix.shape[0] / self.matrix.shape[1]
 
     @property
+    def summary(self) -> str:
+        return f"{super().summary}, rate {self.rate:.3g}"
+
+    @property
     def reading_shape(self) -> tuple[int, ...]:
         height, width, channels = self.shape
         return -(-height // self.block_size), -(-width // self.block_size), channels, len(self.matrix)
 
     def forward(self, x: Signals) -> BlockReadings:
-        size = self.block_size
-        x = jnp.pad(x, ((0, 0), (0, -x.shape[1] % size), (0, -x.shape[2] % size), (0, 0)), self.padding)
-        y = einsum("...n,mn->...m", to_blocks(x, size), self.matrix)
+        return self._used(einsum("...n,mn->...m", self._blocks(x, jnp.pad), self.matrix))
+
+    def _used(self, y: BlockReadings) -> BlockReadings:
         if self.rows_used is None:
             return y
         return y * (jnp.arange(y.shape[-1]) < self.rows_used[:, None, None, None, None])
+
+    def measure(self, scene: np.ndarray) -> np.ndarray:
+        """In NumPy, so that a folder of mixed sizes compiles nothing."""
+        blocks = self._blocks(np.atleast_3d(np.asarray(scene, np.float32))[None], np.pad)[0]
+        return np.tensordot(blocks, np.asarray(self.matrix), (3, 1))
+
+    def _blocks(self, x: Any, pad: Callable[..., Any]) -> Any:
+        size = self.block_size
+        margins = ((0, 0), (0, -x.shape[1] % size), (0, -x.shape[2] % size), (0, 0))
+        return to_blocks(pad(x, margins, self.padding), size)
 
     def decode(self, y: BlockReadings, decoder: Float[Array, "measurements pixels"]) -> Signals:
         """A linear reconstruction of each block alone."""
@@ -70,7 +86,10 @@ class BlockOperator(Operator, kind="block"):
         return super().project(x, y, damping)
 
     def rough_estimate(self, y: BlockReadings) -> Signals:
-        return self.decode(y, smooth_decoder(self.matrix))
+        """The best linear estimate for blocks with a photograph's falling spectrum."""
+        y, operator = self.orthonormalised(y)
+        whiten, decoder = _linear_decoder(operator.matrix)
+        return self.decode(self._used(einsum("...m,km->...k", y, whiten)), decoder)
 
     def brightness(self, y: BlockReadings) -> float:
         response = np.asarray(self.matrix).sum(1)  # to a flat block of ones
@@ -111,11 +130,18 @@ class BlockOperator(Operator, kind="block"):
             yield part, self.replace(shape=(part.shape[1] * size, part.shape[2] * size, self.shape[2]))
 
 
-def smooth_decoder(matrix: Float[Array, "measurements pixels"]) -> Float[Array, "measurements pixels"]:
-    """The best linear decoder for blocks with a photograph's falling spectrum."""
+def _linear_decoder(matrix: Any) -> tuple[Array, Array]:
+    """S Φᵀ (Φ S Φᵀ)⁻¹ in two factors. The first is triangular, so it serves any number of leading rows."""
     size = math.isqrt(matrix.shape[1])
-    colouring = dct_matrix(size) * natural_deviations(size)[:, None]
-    return einsum("km,kn->mn", jnp.linalg.pinv(einsum("mn,kn->mk", matrix, colouring), rtol=1e-6), colouring)
+    basis, patterns = cosines(size), matrix.reshape(-1, size, size)
+    # A fixed matrix's factors are worked out once, not in every training step.
+    with jax.ensure_compile_time_eval() if isinstance(matrix, np.ndarray) else contextlib.nullcontext():
+        weighted = einsum("ui,mij,vj->muv", basis, patterns, basis) * natural_variances(size)
+        blurred = einsum("ui,muv,vj->mij", basis, weighted, basis).reshape(matrix.shape)
+        identity = jnp.eye(len(matrix))
+        factor = jnp.linalg.cholesky(einsum("mn,kn->mk", matrix, blurred) + 1e-5 * identity)
+        whiten = jax.scipy.linalg.solve_triangular(factor, identity, lower=True)
+        return whiten, einsum("km,mn->kn", whiten, blurred)
 
 
 def to_blocks(x: Signals, size: int) -> Float[Array, "batch rows columns channels pixels"]:

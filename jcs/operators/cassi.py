@@ -53,6 +53,11 @@ class CassiOperator(Operator, kind="cassi"):
         return math.ceil(max(self.offsets))
 
     @property
+    def summary(self) -> str:
+        step = (self.offsets[-1] - self.offsets[0]) / (len(self.offsets) - 1)
+        return f"{super().summary}, step {step:.3g} along axis {self.axis}"
+
+    @property
     def reading_shape(self) -> tuple[int, ...]:
         height, width, _ = self.shape
         return (height, width + self.spread) if self.axis == 1 else (height + self.spread, width)
@@ -139,7 +144,7 @@ class CassiOperator(Operator, kind="cassi"):
         mask = np.pad(self.mask, [(0, 0), *extra], "wrap")
         valid = None if self.valid is None else np.pad(self.valid, extra, constant_values=1)
         whole_rows = all(columns.start == 0 and columns.stop >= width for _, columns in windows)
-        guess = np.zeros((len(y), *self.shape), np.float32) if whole_rows else _rough_estimate(self, y)
+        guess = np.zeros((len(y), *self.shape), np.float32) if whole_rows else rough_estimate(self, y)
         unexplained, light = np.asarray(y) - _forward(self, guess), _gram_diagonal(self)
         unexplained, light = (np.pad(a, [(0, 0), *extra]) for a in (unexplained, light))
         guess = np.pad(guess, [(0, 0), *extra, (0, 0)])
@@ -182,7 +187,7 @@ class CassiOperator(Operator, kind="cassi"):
 
 _forward = jit(CassiOperator.forward)
 _gram_diagonal = jit(CassiOperator.gram_diagonal)
-_rough_estimate = jit(CassiOperator.rough_estimate)
+rough_estimate = jit(CassiOperator.rough_estimate)
 
 
 def safe_divide(numerator: Array, denominator: Array) -> Array:

@@ -34,7 +34,9 @@ class Prior(NamedTuple):
 
     def spectrum(self, height: int, width: int) -> Spectrum:
         squared = jnp.fft.fftfreq(padded(height))[:, None] ** 2 + jnp.fft.rfftfreq(padded(width)) ** 2
-        return self.peaks[:, None, None] / (1 + squared * jnp.sqrt(squared) / self.cutoffs[:, None, None] ** 3)
+        return self.peaks[:, None, None] / (
+            1 + squared * jnp.sqrt(squared) / self.cutoffs[:, None, None] ** 3
+        )
 
 
 def posterior_mean(
@@ -58,11 +60,19 @@ def posterior_mean(
         effect = response + following / progress * effect
         whitened_effect = filtered(effect, 1 / gram)
         size = following / (dot(effect, whitened_effect) + 1e-15)
-        return (z + size[..., None] * direction, whitened - size * whitened_effect, direction, effect, following), None
+        return (
+            z + size[..., None] * direction,
+            whitened - size * whitened_effect,
+            direction,
+            effect,
+            following,
+        ), None
 
     z = jnp.zeros((len(y), len(problem.basis), height, width))
     whitened = filtered(problem.operator.drop_invalid(y), 1 / gram)
-    return jax.lax.scan(step, (z, whitened, z, jnp.zeros_like(y), jnp.ones((len(y), 1, 1))), length=steps)[0][0]
+    return jax.lax.scan(step, (z, whitened, z, jnp.zeros_like(y), jnp.ones((len(y), 1, 1))), length=steps)[0][
+        0
+    ]
 
 
 def smooth_estimate(operator: "CassiOperator", y: "Captures", steps: int = 30) -> Signals:
@@ -73,7 +83,9 @@ def smooth_estimate(operator: "CassiOperator", y: "Captures", steps: int = 30) -
 
 def dispersion(problem: InBasis) -> Float[np.ndarray, "rank 1 frequencies"]:
     """How much of each frequency along the rows survives each component's streak."""
-    return np.float32(np.abs(np.fft.rfft(problem.taps, padded(problem.operator.reading_shape[1]))) ** 2)[:, None]
+    return np.float32(np.abs(np.fft.rfft(problem.taps, padded(problem.operator.reading_shape[1]))) ** 2)[
+        :, None
+    ]
 
 
 def padded(length: int) -> int:
@@ -103,7 +115,10 @@ def _expected_gram(problem: InBasis, prior: Prior) -> tuple[Spectrum, Array]:
 def _pattern_spectrum(pattern: Array, height: int, width: int) -> Spectrum:
     """From the correlation of near neighbours, as a real mask's openings span several pixels."""
     spectrum = variance = (pattern**2).mean((-3, -2, -1))[..., None, None] + 1e-15
-    for axis, frequencies in ((-2, np.fft.fftfreq(padded(height))[:, None]), (-1, np.fft.rfftfreq(padded(width)))):
+    for axis, frequencies in (
+        (-2, np.fft.fftfreq(padded(height))[:, None]),
+        (-1, np.fft.rfftfreq(padded(width))),
+    ):
         shape = 1.0
         for lag in (1, 2):
             covariance = (pattern * jnp.roll(pattern, lag, axis)).mean((-3, -2, -1))[..., None, None]

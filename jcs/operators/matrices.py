@@ -25,20 +25,34 @@ def cosines(size: int) -> Float[np.ndarray, "frequency position"]:
     return (basis / np.linalg.norm(basis, axis=1, keepdims=True)).astype(np.float32)
 
 
-@functools.cache
 def dct_matrix(block_size: int) -> Matrix:
-    """The two-dimensional DCT, slowest patterns first, so that its first rows suit any rate."""
-    basis = cosines(block_size)
-    matrix = np.kron(basis, basis)[np.argsort(_squared_frequencies(block_size), kind="stable")]
+    """The two-dimensional DCT. Its first row measures the mean."""
+    return np.kron(cosines(block_size), cosines(block_size))
+
+
+@functools.lru_cache(8)
+def graded_matrix(rows: int, block_size: int) -> Matrix:
+    """Orthonormal rows from coarse to fine, so that the leading ones suit any rate. The first is the mean.
+
+    Each row is a random blend of the slowest cosines that earlier rows left over. That costs a linear decoder
+    a little against the plain DCT, and lets a network recover detail beyond the cut-off. The shipped
+    ssmnet-fast and stored measurements depend on these exact values: NumPy has frozen RandomState's stream.
+    """
+    count, speeds = block_size**2 - 1, np.arange(block_size) ** 1.25
+    order = np.argsort(np.add.outer(speeds, speeds).ravel().round(9), kind="stable")
+    blends = np.random.RandomState(0).standard_normal((rows - 1, count)) * np.arange(1, count + 1) ** -2.5
+    directions, triangle = np.linalg.qr(blends.T)
+    amounts = np.zeros((rows, count + 1))
+    amounts[0, 0], amounts[1:, order[1:]] = 1, (directions * np.sign(np.diag(triangle))).T
+    basis = cosines(block_size).astype(np.float64)
+    matrix = (
+        (basis.T @ amounts.reshape(rows, block_size, block_size) @ basis).reshape(rows, -1).astype(np.float32)
+    )
     matrix.flags.writeable = False
     return matrix
 
 
-def natural_deviations(block_size: int) -> Float[np.ndarray, " pixels"]:
-    """How strong each row of `dct_matrix` is in photographs, relative to the others: about 1 / frequency."""
-    squared = np.sort(_squared_frequencies(block_size))
-    return np.where(squared > 0, np.maximum(squared, 1) ** -0.6, 8).astype(np.float32)
-
-
-def _squared_frequencies(block_size: int) -> np.ndarray:
-    return np.add.outer(np.arange(block_size) ** 2, np.arange(block_size) ** 2).ravel()
+def natural_variances(block_size: int) -> Float[np.ndarray, "down across"]:
+    """How strong each pair of cosines is in photographs, relative to the others."""
+    squared = np.add.outer(np.arange(block_size) ** 2, np.arange(block_size) ** 2)
+    return np.where(squared > 0, np.maximum(squared, 1) ** -1.2, 16).astype(np.float32)

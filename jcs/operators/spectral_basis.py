@@ -78,7 +78,8 @@ def _streak_pair(taps: np.ndarray) -> tuple:
     def gather(y: "Captures") -> Components:
         y = jax.lax.optimization_barrier(y)[:, None]
         terms = [
-            taps[:, s, None, None] * jax.lax.slice_in_dim(y, s, s + y.shape[-1] - spread, axis=3) for s in shifts
+            taps[:, s, None, None] * jax.lax.slice_in_dim(y, s, s + y.shape[-1] - spread, axis=3)
+            for s in shifts
         ]
         return jax.lax.optimization_barrier(functools.reduce(jax.lax.add, terms))
 

@@ -52,7 +52,9 @@ class Layout:
     def __init__(self, experiment: Experiment):
         size, most = experiment.batch_size, experiment.microbatch or experiment.batch_size
         if experiment.microbatch is None and jax.default_backend() == "cpu":
-            most = max(CPU_PIXELS // (experiment.patches.row * experiment.patches.size**2), jax.process_count())
+            most = max(
+                CPU_PIXELS // (experiment.patches.row * experiment.patches.size**2), jax.process_count()
+            )
         self.microbatch = max(count for count in range(1, most + 1) if size % count == 0)
         used = max(count for count in range(1, jax.device_count() + 1) if self.microbatch % count == 0)
         if jax.process_count() > 1 and used < jax.device_count():

@@ -1,0 +1,37 @@
+"""jcs export"""
+
+import dataclasses
+from pathlib import Path
+
+from jcs.cli import common
+from jcs.cli.common import Argument, Output
+from jcs.io.atomic import check_output
+from jcs.models.loading import load, save
+
+
+@dataclasses.dataclass(frozen=True)
+class Export:
+    """Write the weights that scored best on validation as one model file."""
+
+    run_dir: Argument
+    output: Output
+    """A .safetensors file."""
+    half: bool = False
+    """Store the layers' kernels as float16, which about halves the file."""
+    plugin: Path | None = None
+    """A Python file that defines your own model or operator."""
+    force: bool = False
+    """Replace existing output."""
+
+    def run(self) -> None:
+        common.run_plugin(self.plugin)
+        check_output(
+            self.output, inputs=[self.run_dir, self.run_dir / "run.json", self.plugin], force=self.force
+        )
+        model = load(str(self.run_dir))
+        save(model, self.output, half=self.half)
+        common.say(f"Wrote {self.output}: {model.config.kind}, {model.parameter_count():,} parameters")
+
+
+def main(arguments: list[str]) -> None:
+    common.run(Export, arguments, "export")

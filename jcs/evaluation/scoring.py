@@ -1,0 +1,119 @@
+"""Measuring, reconstructing and scoring every scene of a set."""
+
+import dataclasses
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jcs.data.signals import Signal, as_signal, is_picture
+from jcs.data.sources import Source, open_source
+from jcs.errors import InputError
+from jcs.evaluation import metrics
+from jcs.evaluation.protocols import PROTOCOLS, Protocol
+from jcs.instruments import Instrument
+from jcs.io.scene import Scene
+from jcs.models import Model
+from jcs.models.loading import load
+from jcs.parallel import map_over_hosts
+from jcs.reconstruction import reconstruct
+from jcs.simulation import capture, choose_instrument
+from jcs.tiling import cover
+
+METRICS = {"psnr": "PSNR", "ssim": "SSIM", "ms_ssim": "MS-SSIM", "ws_psnr": "WS-PSNR", "sam": "SAM"}
+
+# Called with a scene's index, the truth, the estimate and their wavelengths.
+Observer = Callable[[int, Signal, Signal, tuple[float, ...] | None], None]
+
+
+@dataclasses.dataclass(frozen=True)
+class Scores:
+    """One model on one set under one condition. Each item has a `name`, the METRICS and `seconds`."""
+
+    model: str
+    data: str
+    protocol: str
+    settings: dict[str, Any]
+    items: list[dict[str, Any]]
+
+    @property
+    def label(self) -> str:
+        return ", ".join([self.model, *(f"{name} {value}" for name, value in self.settings.items())])
+
+    def mean(self, metric: str) -> float | None:
+        """Over the scenes for which the metric is defined."""
+        values = [item[metric] for item in self.items if item[metric] is not None]
+        return float(np.mean(values)) if values else None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {metric: self.mean(metric) for metric in METRICS} | dataclasses.asdict(self)
+
+
+def evaluate(
+    model: Model | str | Path,
+    data: Source | str | Path,
+    *,
+    protocol: str = "default",
+    seed: int = 0,
+    observe: Observer | None = None,
+    **settings: Any,
+) -> Scores:
+    """Score a model on a set's test scenes. `settings` are those of `simulate`, such as rate, mask or noise."""
+    if protocol not in PROTOCOLS:
+        raise InputError(f"there is no protocol '{protocol}': use one of {', '.join(PROTOCOLS)}")
+    rules, network = PROTOCOLS[protocol], load(model)
+    source = data if isinstance(data, Source) else open_source(str(data), "test")
+    settings = {name: value for name, value in settings.items() if value is not None}
+
+    def score(network: Model, index: int) -> dict[str, Any]:
+        scene = source[index]
+        try:
+            instrument = choose_instrument(scene, network, **settings)
+            wavelengths = instrument.config.band_centres
+            truth = as_signal(scene, wavelengths, rules.luma)
+            started = time.perf_counter()
+            estimate = _estimate(truth, instrument, network, rules, seed + index)
+            seconds = time.perf_counter() - started
+        except InputError as error:
+            raise InputError(f"{source.names[index]}: {error}") from error
+        if observe is not None:
+            observe(index, truth, estimate, wavelengths)
+        name = source.names[index] + (" (made-up cube)" if wavelengths and is_picture(scene) else "")
+        return {"name": name, **_metrics(estimate, truth, rules, wavelengths is not None), "seconds": seconds}
+
+    items = map_over_hosts(score, network, range(len(source)))
+    shown = {name: v if isinstance(v, int | float) else _short(v) for name, v in settings.items()}
+    return Scores(
+        network.config.kind if model is network else str(model), source.description, protocol, shown, items
+    )
+
+
+def _estimate(truth: Signal, instrument: Instrument, model: Model, rules: Protocol, seed: int) -> Signal:
+    def round_trip(signal: Signal, seed: int) -> Signal:
+        measurement = capture(Scene(signal, wavelengths=instrument.config.band_centres), instrument, seed)
+        return np.atleast_3d(reconstruct(measurement, model, clip=rules.clip))
+
+    if rules.tile is None:
+        return round_trip(truth, seed)
+    height, width, _ = truth.shape
+    padded = np.pad(truth, ((0, -height % rules.tile), (0, -width % rules.tile), (0, 0)))
+    for index, window in enumerate(cover(padded.shape, (rules.tile, rules.tile), 0)):
+        padded[window] = round_trip(padded[window], (seed * 4099 + index) % 2**31)
+    return padded[:height, :width]
+
+
+def _metrics(estimate: Signal, truth: Signal, rules: Protocol, spectral: bool) -> dict[str, float | None]:
+    psnr, ssim = rules.score(estimate, truth)
+    return {
+        "psnr": psnr,
+        "ssim": ssim,
+        "ms_ssim": None if spectral else metrics.ms_ssim(estimate, truth),
+        "ws_psnr": None if spectral else metrics.ws_psnr(estimate, truth),
+        "sam": metrics.spectral_angle(estimate, truth) if spectral else None,
+    }
+
+
+def _short(setting: Any) -> str:
+    return Path(setting).name if isinstance(setting, str | Path) else f"array {np.shape(setting)}"

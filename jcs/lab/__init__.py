@@ -1,0 +1,1 @@
+"""Real instruments: bare captures, their calibration, and patterns to load into hardware."""
