@@ -62,9 +62,7 @@ def absent_device(arch: int) -> Any:
     """A device that can be compiled for and not run on."""
     capability = f"cuda_compute_capability {{ major: {arch // 10} minor: {arch % 10} }}"
     figures = " ".join(f"{name}: {value}" for name, value in DEVICE_FIGURES.items())
-    target = (
-        f'platform_name: "CUDA" dnn_version_info {{ major: 9 }} gpu_device_info {{ {capability} {figures} }}'
-    )
+    target = f'platform_name: "CUDA" dnn_version_info {{ major: 9 }} gpu_device_info {{ {capability} {figures} }}'
     return topologies.get_topology_desc(platform="cuda", target_config=target, topology="1x1x1").devices[0]
 
 
@@ -92,7 +90,7 @@ def compile_gradient(arch: int, shape: tuple[int, ...], dtype: str) -> tuple[str
 
     device = absent_device(arch)
     batch, length, channels, states = shape
-    tokens, coefficients = ((batch, length, channels), dtype), ((batch, length, states), dtype)
+    tokens, coefficients = (((batch, length, channels), dtype), ((batch, length, states), dtype))
     A, D = ((channels, states), "float32"), ((channels,), "float32")
     arguments = [
         jax.ShapeDtypeStruct(*kind, sharding=jax.sharding.make_single_device_sharding(device))

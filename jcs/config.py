@@ -14,6 +14,7 @@ class Config:
     """Subclasses become frozen dataclasses. Files name one by its `kind`: by default, the class's name."""
 
     kind: ClassVar[str]
+    __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
@@ -25,9 +26,7 @@ class Config:
 
     def to_dict(self) -> dict[str, Any]:
         values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        return {"kind": self.kind} | {
-            k: v.to_dict() if isinstance(v, Config) else v for k, v in values.items()
-        }
+        return {"kind": self.kind} | {k: v.to_dict() if isinstance(v, Config) else v for k, v in values.items()}
 
     def require(self, condition: bool, field: str, expected: str) -> None:
         if not condition:
@@ -48,12 +47,8 @@ def from_dict(stored: Any) -> Any:
     fields = {name: from_dict(value) for name, value in stored.items()}
     kind = fields.pop("kind")
     if kind not in _kinds:
-        raise InputError(
-            f"{kind} is not part of jcs: import the file that defines it, or pass it as --plugin"
-        )
+        raise InputError(f"{kind} is not part of jcs: import the file that defines it, or pass it as --plugin")
     try:
         return _kinds[kind](**fields)
     except TypeError as error:
-        raise InputError(
-            f"cannot read this {kind} config ({error}): a newer jcs may have written it"
-        ) from error
+        raise InputError(f"cannot read this {kind} config ({error}): a newer jcs may have written it") from error

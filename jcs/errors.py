@@ -13,6 +13,4 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise InputError(
-            f'{purpose} needs {module}: run pip install ".[{extra}]" in the jcs folder'
-        ) from error
+        raise InputError(f'{purpose} needs {module}: run pip install ".[{extra}]" in the jcs folder') from error

@@ -67,10 +67,8 @@ def read_header(path: PathLike) -> tuple[Operator, SceneInfo]:
         check_stamp(dict(file.attrs), "measurement")
         group = file["operator"]
         if (kind := group.attrs["kind"]) not in operator_kinds:
-            raise InputError(
-                f"its operator, {kind}, is not part of jcs: pass the file that defines it as --plugin"
-            )
-        arrays = {name: _read(dataset) for name, dataset in group.items()}
+            raise InputError(f"its operator, {kind}, is not part of jcs: pass the file that defines it as --plugin")
+        arrays: dict[str, Any] = {name: _read(dataset) for name, dataset in group.items()}
         operator = operator_kinds[kind](**_from_json(group.attrs["settings"]), **arrays)
         if file["y"].shape != operator.reading_shape:
             raise InputError(f"its y is {file['y'].shape} but its operator gives {operator.reading_shape}")

@@ -9,7 +9,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from jcs import measurement_file
+import jcs.measurement_file as measurement_file
 from jcs.errors import InputError
 from jcs.instruments import BlockCamera
 from jcs.io.checks import check_size, check_values, reading
@@ -21,7 +21,6 @@ from jcs.measurement import Measurement, SceneInfo
 from jcs.models import Model
 from jcs.models.loading import load
 from jcs.operators import BlockOperator
-from jcs.operators.block import from_blocks, to_blocks
 from jcs.reconstruction import choose_model, reconstruct
 from jcs.simulation import capture, choose_instrument
 
@@ -55,9 +54,7 @@ def simulate_raster(
         # Windows follow the file's own layout, so that each part of it is decoded about once.
         columns = width + side if raster.striped else 2 * TILE
         windows = _grid((height, width), (4 * TILE**2 // columns, columns), side)
-        source = SceneInfo(
-            raster.dtype, scale, metadata={"raster": raster.description()}, bounds=(None, None)
-        )
+        source = SceneInfo(raster.dtype, scale, metadata={"raster": raster.description()}, bounds=(None, None))
         with measurement_file.create(output, operator, source) as file:
             chunks = (min(height, 128), min(width, TILE), 1)
             gaps = file.create_dataset("nodata", raster.shape, bool, chunks=chunks, compression="gzip")
@@ -66,9 +63,7 @@ def simulate_raster(
                 values = np.where(valid, stored, 0).astype(np.float32) / np.float32(scale)
                 if not valid.all():
                     gaps[window], values = ~valid, _fill_gaps(values, valid, side)
-                file["y"][_in_blocks(window, side)] = capture(
-                    Scene(values), camera, (seed * 65537 + index) % 2**31
-                ).y
+                file["y"][_in_blocks(window, side)] = capture(Scene(values), camera, (seed * 65537 + index) % 2**31).y
                 on_progress((index + 1) / len(windows))
     return operator
 
@@ -115,12 +110,7 @@ def reconstruct_raster(
 
 
 def _reconstruct_tile(
-    y: h5py.Dataset,
-    operator: BlockOperator,
-    model: Model,
-    window: Window,
-    valid: np.ndarray,
-    energies: np.ndarray,
+    y: h5py.Dataset, operator: BlockOperator, model: Model, window: Window, valid: np.ndarray, energies: np.ndarray
 ) -> np.ndarray:
     """Adds the squares of the residual and of y to `energies`."""
     if not valid.any():
@@ -145,13 +135,13 @@ def _reconstruct_tile(
 def _fill_gaps(values: np.ndarray, valid: np.ndarray, side: int) -> np.ndarray:
     """Nodata takes its block's mean, as an edge down to zero would ring into the data beside it."""
     height, width, _ = values.shape
-    padding = ((0, 0), (0, -height % side), (0, -width % side), (0, 0))
     totals, counts = (
-        np.asarray(to_blocks(np.pad(a[None], padding), side)).sum(-1, keepdims=True) for a in (values, valid)
-    )  # type: ignore[arg-type]
-    overall = values.sum((0, 1)) / np.maximum(valid.sum((0, 1)), 1)
-    means = np.where(counts > 0, totals / np.maximum(counts, 1), overall[:, None]).astype(np.float32)
-    return np.where(valid, values, from_blocks(means.repeat(side**2, -1))[0, :height, :width])  # type: ignore[arg-type]
+        np.add.reduceat(np.add.reduceat(a, range(0, height, side), 0, np.float32), range(0, width, side), 1)
+        for a in (values, valid)
+    )
+    overall = totals.sum((0, 1)) / np.maximum(counts.sum((0, 1)), 1)
+    means = np.where(counts > 0, totals / np.maximum(counts, 1), overall)
+    return np.where(valid, values, means.repeat(side, 0).repeat(side, 1)[:height, :width])
 
 
 def _grid(size: tuple[int, ...], tile: tuple[int, int], side: int) -> list[Window]:

@@ -15,11 +15,7 @@ from jcs.tiling import blend, cover
 
 
 def reconstruct(
-    measurement: Measurement,
-    model: Model | str | Path | None = None,
-    *,
-    clip: bool = True,
-    few_shapes: bool = False,
+    measurement: Measurement, model: Model | str | Path | None = None, *, clip: bool = True, few_shapes: bool = False
 ) -> np.ndarray:
     """The scene as float32, (height, width) or (height, width, channels), on a scale of 0..1.
 
@@ -31,9 +27,7 @@ def reconstruct(
     y, operator = model.accept(y, operator)
     x = restore(np.stack([_solve_in_tiles(model, signal[None], operator, few_shapes) for signal in y]))[0]
     if not np.isfinite(x).all():
-        raise InputError(
-            f"{model.config.kind} gave values that are not finite: check the measurement's scale"
-        )
+        raise InputError(f"{model.config.kind} gave values that are not finite: check the measurement's scale")
     if clip:
         x = np.clip(x, *measurement.source.bounds)
     return np.ascontiguousarray(x[..., 0] if x.shape[2] == 1 else x)

@@ -9,7 +9,7 @@ import numpy as np
 
 from jcs.data.signals import as_cube, is_picture
 from jcs.errors import InputError
-from jcs.instruments import BlockCameraConfig, Cassi, CassiConfig, Instrument
+from jcs.instruments import BlockCamera, BlockCameraConfig, Cassi, CassiConfig, Instrument
 from jcs.instruments.block import read_matrix
 from jcs.instruments.cassi import read_mask
 from jcs.io.scene import Scene
@@ -39,9 +39,7 @@ def simulate(
     noise unless you ask for it; `seed` fixes it. Integer images are scaled to 0..1.
     """
     scene = image if isinstance(image, Scene) else Scene.from_array(image)
-    return capture(
-        scene, choose_instrument(scene, model, rate=rate, matrix=matrix, mask=mask, **settings), seed
-    )
+    return capture(scene, choose_instrument(scene, model, rate=rate, matrix=matrix, mask=mask, **settings), seed)
 
 
 def capture(scene: Scene, instrument: Instrument, seed: int = 0) -> Measurement:
@@ -51,18 +49,13 @@ def capture(scene: Scene, instrument: Instrument, seed: int = 0) -> Measurement:
     operator = instrument.operator((scene.values.shape[0], scene.values.shape[1], scene.channels))
     y = operator.measure(scene.values)
     if instrument.config.is_noisy:
-        noisy, deviation = instrument.add_noise(y, jax.random.key(seed))
+        noisy, deviation = instrument.add_noise(jax.device_put(y), jax.random.key(seed))
         y, operator = np.asarray(noisy), operator.replace(noise=float(deviation))
     return Measurement(y, operator, SceneInfo.of(scene))
 
 
 def choose_instrument(
-    scene: Scene,
-    model: Model | str | Path | None,
-    *,
-    matrix: Pattern = None,
-    mask: Pattern = None,
-    **settings: Any,
+    scene: Scene, model: Model | str | Path | None, *, matrix: Pattern = None, mask: Pattern = None, **settings: Any
 ) -> Instrument:
     """The model's own instrument with these changes; with no network, the one that they and the scene imply."""
     settings = {name: value for name, value in settings.items() if value is not None}
@@ -79,21 +72,15 @@ def choose_instrument(
     if isinstance(instrument, Cassi):
         instrument = instrument.changed(**settings)
         if mask is not None:
-            pattern = instrument.config.on_scene_grid(
-                read_mask(mask, instrument.config.bands), scene.values.shape[:2]
-            )
+            pattern = instrument.config.on_scene_grid(read_mask(mask, instrument.config.bands), scene.values.shape[:2])
     return instrument.changed(pattern, **settings)
 
 
-def _default_instrument(
-    scene: Scene, solver: Model | None, given: set[str], settings: dict[str, Any]
-) -> Instrument:
+def _default_instrument(scene: Scene, solver: Model | None, given: set[str], settings: dict[str, Any]) -> Instrument:
     if given & (_fields(BlockCameraConfig) - _fields(CassiConfig)):
         spectral = False
     else:
-        asked = bool(given - _fields(BlockCameraConfig)) or (
-            solver is not None and solver.config.kind == "gap-tv"
-        )
+        asked = bool(given - _fields(BlockCameraConfig)) or (solver is not None and solver.config.kind == "gap-tv")
         spectral = asked or scene.channels >= CUBE_BANDS
     if spectral:
         own_bands = {} if is_picture(scene) else {"bands": scene.channels, "wavelengths": scene.wavelengths}
@@ -103,11 +90,8 @@ def _default_instrument(
     camera = BlockCameraConfig(learn=False, **settings)
     for name in SHIPPED if solver is None and given <= {"rate", "noise"} else ():
         instrument = load(name).instrument
-        if instrument is not None and isinstance(instrument.config, BlockCameraConfig):
-            if instrument.pattern is None or instrument.config.rows(camera.rate) == len(
-                instrument.pattern[...]
-            ):
-                return instrument
+        if isinstance(instrument, BlockCamera) and instrument.serves(camera.rate):
+            return instrument
     return camera.build(camera.initial_pattern())
 
 

@@ -8,19 +8,13 @@ from jcs.cli import complain
 from jcs.errors import InputError
 
 
-def outputs_in(
-    folder: Path, inputs: list[Path], root: Path, suffix: Callable[[Path], str]
-) -> dict[Path, Path]:
+def outputs_in(folder: Path, inputs: list[Path], root: Path, suffix: Callable[[Path], str]) -> dict[Path, Path]:
     """The inputs' paths below `root`, with new suffixes. The old one stays too where names would collide."""
     if folder.is_file():
         raise InputError(f"{folder}: a folder of inputs needs a folder for -o, and this is a file")
-    stems = {
-        path: str((path if path.is_dir() else path.with_suffix("")).relative_to(root)) for path in inputs
-    }
+    stems = {path: str((path if path.is_dir() else path.with_suffix("")).relative_to(root)) for path in inputs}
     uses = collections.Counter(stem.casefold() for stem in stems.values())
-    names = {
-        path: stem if uses[stem.casefold()] == 1 else path.relative_to(root) for path, stem in stems.items()
-    }
+    names = {path: stem if uses[stem.casefold()] == 1 else path.relative_to(root) for path, stem in stems.items()}
     return {path: folder / f"{name}{suffix(path)}" for path, name in names.items()}
 
 

@@ -33,25 +33,17 @@ class Calibrate:
         if self.output is not None:
             inputs = [*self.captures, self.lab.rig_file, *self.lab.rig.files.values()]
             check_output(self.output, inputs=inputs, force=self.force)
-        found = calibrate(
-            [self.lab.capture(path) for path in self.captures], self.lab.rig, bluish=self.bluish
-        )
+        found = calibrate([self.lab.capture(path) for path in self.captures], self.lab.rig, bluish=self.bluish)
         rig = found.rig
         down, across = rig.mask_offset or (0, 0)
-        options = [f"--mask-flip {rig.mask_flip}"] * bool(rig.mask_flip) + [
-            f"--mask-offset {down:g} {across:g}"
-        ]
+        options = [f"--mask-flip {rig.mask_flip}"] * bool(rig.mask_flip) + [f"--mask-offset {down:g} {across:g}"]
         state = "needs" if rig.mask_flip or down or across else "is aligned:"
-        say(
-            f"The mask {state} {' '.join(options)} (it fits {found.strength:.0f} times better than by chance)"
-        )
+        say(f"The mask {state} {' '.join(options)} (it fits {found.strength:.0f} times better than by chance)")
         if found.tilt is not None and rig.step is not None:
             colour = "bluer" if self.bluish else "redder"
             doubt = "; this one is nearly white, so repeat with a red object" * (abs(found.tilt) < 0.1)
             direction = "reversed" if rig.step < 0 else "forward"
-            say(
-                f"The dispersion is {direction}: --step {rig.step:g}, if the scene is {colour} than white{doubt}"
-            )
+            say(f"The dispersion is {direction}: --step {rig.step:g}, if the scene is {colour} than white{doubt}")
         if self.output is not None:
             rig.save(self.output)
             say(f"Wrote {self.output}")

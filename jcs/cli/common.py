@@ -49,9 +49,7 @@ def progress(description: str) -> Iterator[Callable[[float], None]]:
         yield lambda fraction: bar.update(task, completed=fraction)
 
 
-def parse(
-    target: Callable[..., T], arguments: list[str], command: str, default: Any = None, *markers: Any
-) -> T:
+def parse(target: Callable[..., T], arguments: list[str], command: str, default: Any = None, *markers: Any) -> T:
     """Build a dataclass from the command line."""
     defaults = {} if default is None else {"default": default}
     with contextlib.redirect_stderr(io.StringIO()) as box:
@@ -62,9 +60,7 @@ def parse(
         except SystemExit as stop:
             if not stop.code:
                 raise
-    words = re.sub(
-        r"\x1b\[[\d;]*m|[\u2500-\u257f]|For full helptext.*", " ", box.getvalue(), flags=re.DOTALL
-    ).split()
+    words = re.sub(r"\x1b\[[\d;]*m|[\u2500-\u257f]|For full helptext.*", " ", box.getvalue(), flags=re.DOTALL).split()
     raise InputError(f"{' '.join(words)[:300]}: see jcs {command} --help")
 
 

@@ -33,12 +33,7 @@ class Demo:
         for path in (block, cassi):
             check_output(path, force=self.force)
         _show("camera", None, "Block compressed sensing at rate 0.1", block)
-        _show(
-            "astronaut",
-            STANDARD_WAVELENGTHS,
-            "CASSI, on a made-up cube: 28 bands from an RGB photograph",
-            cassi,
-        )
+        _show("astronaut", STANDARD_WAVELENGTHS, "CASSI, on a made-up cube: 28 bands from an RGB photograph", cassi)
 
 
 def _show(sample: str, wavelengths: tuple[float, ...] | None, title: str, path: Path) -> None:
@@ -53,11 +48,7 @@ def _show(sample: str, wavelengths: tuple[float, ...] | None, title: str, path: 
         measured = 0.5 + values.reshape(rows, columns, 10, 10).swapaxes(1, 2).reshape(10 * rows, -1)
     else:
         measured = measurement.y / measurement.y.max()
-    pictures = {
-        "Scene": preview(truth, wavelengths),
-        "Measurement": measured,
-        outcome: preview(estimate, wavelengths),
-    }
+    pictures = {"Scene": preview(truth, wavelengths), "Measurement": measured, outcome: preview(estimate, wavelengths)}
     save_figure(side_by_side(pictures, title), path)
     common.say(f"{title}: {outcome}. Wrote {path}")
 

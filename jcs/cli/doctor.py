@@ -19,22 +19,17 @@ class Doctor:
     """Show versions and devices, and check the selective scan against its reference."""
 
     def run(self) -> None:
-        found = {
-            d.name.lower().replace("_", "-"): d.version for d in importlib.metadata.distributions() if d.name
-        }
+        found = {d.name.lower().replace("_", "-"): d.version for d in importlib.metadata.distributions() if d.name}
         common.say(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}")
         common.say(", ".join(f"{name} {found.get(name, 'not installed')}" for name in PACKAGES))
         for device in jax.local_devices():
             capability = getattr(device, "compute_capability", None)
             common.say(
-                f"Device {device.id}: {device.device_kind}"
-                + f", compute capability {capability}" * bool(capability)
+                f"Device {device.id}: {device.device_kind}" + f", compute capability {capability}" * bool(capability)
             )
         path = choose_implementation()
         values, gradients = scan_errors(path, example_inputs((2, 331, 6, 16)))
-        common.say(
-            f"Selective scan: {path}; off the reference by {values:.1e} in values, {gradients:.1e} in gradients"
-        )
+        common.say(f"Selective scan: {path}; off the reference by {values:.1e} in values, {gradients:.1e} in gradients")
         if not (values < TOLERANCE and gradients < TOLERANCE):
             raise InputError(f"the {path} scan is wrong on this machine: please report the lines above")
         common.say("OK")

@@ -68,9 +68,7 @@ class Evaluate:
         for model, rate, noise in itertools.product(self.model, self.rate or [None], self.noise or [None]):
             settings = self.sensing.settings() | {"rate": rate, "noise": noise}
             observe = report.observer() if self.report else None
-            results.append(
-                evaluate(model, source, protocol=self.protocol, seed=self.seed, observe=observe, **settings)
-            )
+            results.append(evaluate(model, source, protocol=self.protocol, seed=self.seed, observe=observe, **settings))
             common.say(f"\n{results[-1].label}")
             show([row[1:-1] for row in tables.score_table(results[-1:])])
         if len(results) > 1:
@@ -92,9 +90,7 @@ class Evaluate:
 def show(table: tables.Table) -> None:
     shown = Table(box=None, pad_edge=False)
     for title, example in zip(table[0], table[-1], strict=True):
-        shown.add_column(
-            Text(str(title)), justify="left" if isinstance(example, str) else "right", overflow="fold"
-        )
+        shown.add_column(Text(str(title)), justify="left" if isinstance(example, str) else "right", overflow="fold")
     for row in table[1:]:
         shown.add_row(*(Text(tables.cell_text(cell)) for cell in row))
     common.console.print(shown)

@@ -25,9 +25,7 @@ class Export:
 
     def run(self) -> None:
         common.run_plugin(self.plugin)
-        check_output(
-            self.output, inputs=[self.run_dir, self.run_dir / "run.json", self.plugin], force=self.force
-        )
+        check_output(self.output, inputs=[self.run_dir, self.run_dir / "run.json", self.plugin], force=self.force)
         model = load(str(self.run_dir))
         save(model, self.output, half=self.half)
         common.say(f"Wrote {self.output}: {model.config.kind}, {model.parameter_count():,} parameters")

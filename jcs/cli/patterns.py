@@ -28,9 +28,7 @@ class Patterns:
         patterns = mirror_patterns(self.model, self.rate, self.bits)
         write_array(self.output, patterns, "patterns")
         count, side, _ = patterns.shape
-        common.say(
-            f"Wrote {self.output}: {count // 2} pairs of {side}x{side} patterns, {self.bits} bits deep"
-        )
+        common.say(f"Wrote {self.output}: {count // 2} pairs of {side}x{side} patterns, {self.bits} bits deep")
 
 
 def main(arguments: list[str]) -> None:

@@ -71,9 +71,7 @@ class Reconstruct:
         found = list_files(self.input, (*SCENE_SUFFIXES, ".csv") if bare else (".h5", ".hdf5"))
         paths = batch.without(found, self.other_inputs)
         if not paths:
-            raise InputError(
-                f"{self.input}: no measurement files here: bare captures need --mask or --matrix"
-            )
+            raise InputError(f"{self.input}: no measurement files here: bare captures need --mask or --matrix")
         kinds = {path: self.kind_of(path) for path in paths}
         jobs = batch.outputs_in(
             self.output, paths, self.input, lambda path: "." + (self.format or kinds[path][0]).lstrip(".")
@@ -88,7 +86,7 @@ class Reconstruct:
         except InputError:  # a bare capture, or a damaged file that is reported in its turn
             return ".mat", ()
         picture = operator.shape[2] in (1, 3) and source.dtype in ("bool", "uint8", "uint16")
-        return ".tif" if "raster" in source.metadata else ".png" if picture else ".mat", operator.shape[:2]
+        return (".tif" if "raster" in source.metadata else ".png" if picture else ".mat", operator.shape[:2])
 
     def process(self, path: Path, output: Path, few_shapes: bool = False) -> None:
         check = functools.partial(check_output, inputs=[path, *self.other_inputs], force=self.force)
@@ -102,9 +100,7 @@ class Reconstruct:
             check_format(output, header[0].shape[2])
             with common.progress(path.name) as show:
                 name, misses = reconstruct_raster(path, output, self.network, on_progress=show)
-            return say(
-                f"Wrote {output} with {self.model or name}: {header[0].summary}; residual {misses:.2%}"
-            )
+            return say(f"Wrote {output} with {self.model or name}: {header[0].summary}; residual {misses:.2%}")
 
         measurement = load_measurement(path) if stored else self.read_bare(path)
         check_format(output, measurement.operator.shape[2])
@@ -129,14 +125,10 @@ class Reconstruct:
         if self.matrix is None:
             if not self.lab.rig.given:
                 common.require_file(split_variable(path)[0])
-                raise InputError(
-                    f"{path}: not a measurement file: a bare capture needs --mask, --rig or --matrix"
-                )
+                raise InputError(f"{path}: not a measurement file: a bare capture needs --mask, --rig or --matrix")
             return self.lab.rig.measurement(source)
         for name in self.lab.rig.given.keys() - {"noise"}:
-            raise InputError(
-                f"--{name.replace('_', '-')} is for CASSI and --matrix for block sensing: leave one out"
-            )
+            raise InputError(f"--{name.replace('_', '-')} is for CASSI and --matrix for block sensing: leave one out")
         return block_measurement(
             source, self.matrix, self.size, noise=self.lab.rig.noise or 0, column_major=self.column_major
         )

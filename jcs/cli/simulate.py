@@ -2,6 +2,7 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 from jcs.cli import batch, common
 from jcs.cli.common import Argument, Output, say
@@ -47,7 +48,7 @@ class Simulate:
     def run(self) -> None:
         common.run_plugin(self.plugin)
         model = None if self.model is None else load(self.model)
-        settings = self.sensing.settings() | {"rate": self.rate, "noise": self.noise}
+        settings: dict[str, Any] = self.sensing.settings() | {"rate": self.rate, "noise": self.noise}
         if not 0 <= self.seed < 2**31:
             raise InputError(f"seed must be from 0 to 2147483647, not {self.seed}")
 
@@ -56,13 +57,9 @@ class Simulate:
             check_suffix(output)
             if is_geotiff(path):
                 with common.progress(path.name) as show:
-                    operator = simulate_raster(
-                        path, output, model, seed=self.seed, on_progress=show, **settings
-                    )
+                    operator = simulate_raster(path, output, model, seed=self.seed, on_progress=show, **settings)
                 return say(f"Wrote {output}: {operator.summary}")
-            scene = read_scene(
-                path, variable=self.variable, band_axis=self.band_axis, bands=settings["bands"] or 28
-            )
+            scene = read_scene(path, variable=self.variable, band_axis=self.band_axis, bands=settings["bands"] or 28)
             measurement = simulate(scene, model, seed=self.seed, **settings)
             save_measurement(output, measurement)
             made_up = is_picture(scene) and measurement.source.wavelengths is not None

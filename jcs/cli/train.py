@@ -25,9 +25,7 @@ def main(arguments: list[str]) -> None:
         add_help=False,
         allow_abbrev=False,
     )
-    parser.add_argument(
-        "--config", help="a path, or a bundled config such as ssmnet.py; --init alone implies one"
-    )
+    parser.add_argument("--config", help="a path, or a bundled config such as ssmnet.py; --init alone implies one")
     parser.add_argument("--workdir", type=Path, help="the run's folder (default: runs/CONFIG)")
     parser.add_argument("--init", help="start from this model's weights")
     parser.add_argument("--distributed", action="store_true", help="join the other hosts of a cluster job")
@@ -42,11 +40,7 @@ def main(arguments: list[str]) -> None:
 
     name, experiment = _base_experiment(options.config, options.init)
     experiment = parse(
-        Experiment,
-        [expand_shortcut(word) for word in overrides],
-        "train",
-        experiment,
-        tyro.conf.AvoidSubcommands,
+        Experiment, [expand_shortcut(word) for word in overrides], "train", experiment, tyro.conf.AvoidSubcommands
     )
     workdir = options.workdir or Path("runs") / Path(name).stem
     train_with_progress(experiment, workdir)
@@ -67,9 +61,7 @@ def _base_experiment(config: str | None, init: str | None) -> tuple[str, Experim
 
 
 def expand_shortcut(word: str) -> str:
-    return (
-        f"--instrument.{word[2:]}" if word.startswith("--") and word[2:].split("=")[0] in SHORTCUTS else word
-    )
+    return f"--instrument.{word[2:]}" if word.startswith("--") and word[2:].split("=")[0] in SHORTCUTS else word
 
 
 def train_with_progress(experiment: Experiment, workdir: Path) -> None:

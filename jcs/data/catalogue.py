@@ -93,8 +93,7 @@ def open_tfds(name: str, split: str) -> tuple[int, Callable[[int], Scene]]:
         raise InputError(f"tfds:{name}: no such data set: check its name in the TFDS catalogue") from error
     except Exception as error:  # each set's own code raises what it likes
         raise InputError(
-            f"tfds:{name}: cannot open it ({one_line(error)}): "
-            f"run tfds build {name} --file_format array_record"
+            f"tfds:{name}: cannot open it ({one_line(error)}): run tfds build {name} --file_format array_record"
         ) from error
     return len(indices), partial(_read_record, records, feature, indices)
 

@@ -74,9 +74,7 @@ def _crop(scene: Signal, size: int, rng: np.random.Generator) -> Signal:
     return np.pad(patch, [(m // 2, m - m // 2) for m in missing] + [(0, 0)], "symmetric")
 
 
-def _warp(
-    scene: Signal, size: int, angle: float, scale_x: float, scale_y: float, rng: np.random.Generator
-) -> Signal:
+def _warp(scene: Signal, size: int, angle: float, scale_x: float, scale_y: float, rng: np.random.Generator) -> Signal:
     cos, sin = math.cos(angle), math.sin(angle)
     (a, b), (d, e) = (cos / scale_x, -sin / scale_y), (sin / scale_x, cos / scale_y)
     side = math.ceil(size * max(abs(a) + abs(b), abs(d) + abs(e))) + 2
@@ -88,9 +86,7 @@ def _warp(
             box = (0, 0, size / scale_x, size / scale_y)
             return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR, box))
         centred = (a, b, (side - (a + b) * size) / 2, d, e, (side - (d + e) * size) / 2)
-        return np.asarray(
-            image.transform((size, size), Image.Transform.AFFINE, centred, Image.Resampling.BILINEAR)
-        )
+        return np.asarray(image.transform((size, size), Image.Transform.AFFINE, centred, Image.Resampling.BILINEAR))
 
     return np.stack([warp_plane(source[..., band]) for band in range(source.shape[2])], -1)
 
@@ -100,14 +96,10 @@ def _posterise(patch: Signal, rng: np.random.Generator) -> Signal:
     smooth = ndimage.gaussian_filter(grey, (blur := rng.uniform(0.7, 2.5), blur, 0))
     shapes = smooth - ndimage.gaussian_filter(grey, (4 * blur, 4 * blur, 0))
     slope = np.abs(np.diff(shapes, axis=0)).mean() + 1e-6
-    ink = np.clip(
-        0.5 + (shapes - np.quantile(shapes, rng.uniform(0.5, 0.9))) / slope * rng.uniform(0.5, 4), 0, 1
-    )
+    ink = np.clip(0.5 + (shapes - np.quantile(shapes, rng.uniform(0.5, 0.9))) / slope * rng.uniform(0.5, 4), 0, 1)
     spectra = patch[rng.integers(len(patch), size=2), rng.integers(len(patch), size=2)] + 1e-3
     tones = (
-        spectra
-        / spectra.max(-1, keepdims=True)
-        * rng.permutation([rng.uniform(0, 0.3), rng.uniform(0.5, 1)])[:, None]
+        spectra / spectra.max(-1, keepdims=True) * rng.permutation([rng.uniform(0, 0.3), rng.uniform(0.5, 1)])[:, None]
     )
     return (ink * tones[0] + (1 - ink) * tones[1]).astype(np.float32)
 

@@ -54,7 +54,5 @@ def batches(
     pools: Sequence[ScenePool], patches: Patches, size: int, seed: int, start: int, stop: int
 ) -> grain.IterDataset:
     """Batches `start` to `stop`, made ahead in threads. Grain maps whole batches, as it is slow per item."""
-    dataset = grain.MapDataset.range(start, stop).map(
-        functools.partial(draw_batch, pools, patches, size, seed)
-    )
+    dataset = grain.MapDataset.range(start, stop).map(functools.partial(draw_batch, pools, patches, size, seed))
     return dataset.to_iter_dataset(grain.ReadOptions(num_threads=2, prefetch_buffer_size=4))

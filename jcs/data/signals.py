@@ -55,11 +55,11 @@ def as_cube(scene: Scene, wavelengths: Sequence[float]) -> Signal:
     return values @ resampling_matrix(scene.wavelengths, wavelengths)
 
 
-def resampling_matrix(source: Sequence[float], target: Sequence[float]) -> Float[np.ndarray, "source target"]:
+def resampling_matrix(
+    source: Sequence[float] | np.ndarray, target: Sequence[float] | np.ndarray
+) -> Float[np.ndarray, "source target"]:
     order = np.argsort(source)
-    return np.float32(
-        [np.interp(target, np.take(source, order), order == band) for band in range(len(source))]
-    )
+    return np.float32([np.interp(target, np.take(source, order), order == band) for band in range(len(source))])
 
 
 def _picture_spectra(channels: int, wavelengths: np.ndarray) -> Float[np.ndarray, "channels bands"]:

@@ -69,9 +69,7 @@ def sample_path(name: str) -> Path:
 def _open_path(source: str) -> Source:
     path, _ = split_variable(source)
     if not path.exists():
-        raise InputError(
-            f"{source}: no such file or folder: give a path, {', '.join(NAMED_SETS)} or tfds:NAME"
-        )
+        raise InputError(f"{source}: no such file or folder: give a path, {', '.join(NAMED_SETS)} or tfds:NAME")
     if not path.is_dir():
         return Source(str(source), [path.stem], partial(_read_file, [Path(source)]))
     scenes = find_scenes(path)

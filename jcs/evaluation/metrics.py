@@ -28,9 +28,7 @@ def ws_psnr(estimate: Signal, truth: Signal) -> float:
     return psnr(estimate, truth, np.cos((np.arange(height) + 0.5 - height / 2) * np.pi / height))
 
 
-def ssim_maps(
-    x: Any, y: Any, window: np.ndarray | None = None, sample_covariance: bool = False
-) -> tuple[Any, Any]:
+def ssim_maps(x: Any, y: Any, window: np.ndarray | None = None, sample_covariance: bool = False) -> tuple[Any, Any]:
     """SSIM's luminance and contrast-structure terms where the window fits, for NumPy or JAX arrays.
 
     The last three axes are height, width and channels. The window shrinks to fit a smaller image.
@@ -53,9 +51,7 @@ def ssim_maps(
     return (2 * product + 0.01**2) / (squares + 0.01**2), (2 * covariance + 0.03**2) / (variances + 0.03**2)
 
 
-def ssim(
-    estimate: Signal, truth: Signal, window: np.ndarray | None = None, sample_covariance: bool = False
-) -> float:
+def ssim(estimate: Signal, truth: Signal, window: np.ndarray | None = None, sample_covariance: bool = False) -> float:
     """By default, Wang et al.'s: an 11x11 Gaussian window of deviation 1.5."""
     maps = (ssim_maps(x, y, window, sample_covariance) for x, y in _bands(estimate, truth))
     return float(np.mean([(luminance * structure).mean() for luminance, structure in maps]))
@@ -84,17 +80,13 @@ def spectral_angle(estimate: Signal, truth: Signal) -> float | None:
     lengths = np.linalg.norm(x, axis=-1) * np.linalg.norm(y, axis=-1)
     lit = lengths > 0
     return (
-        float(np.degrees(np.arccos(np.clip((x * y).sum(-1)[lit] / lengths[lit], -1, 1))).mean())
-        if lit.any()
-        else None
+        float(np.degrees(np.arccos(np.clip((x * y).sum(-1)[lit] / lengths[lit], -1, 1))).mean()) if lit.any() else None
     )
 
 
 def _bands(estimate: Signal, truth: Signal) -> Any:
     """One band at a time, which stays in cache."""
-    return (
-        [a[..., band, None].astype(np.float64) for a in (estimate, truth)] for band in range(truth.shape[2])
-    )
+    return ([a[..., band, None].astype(np.float64) for a in (estimate, truth)] for band in range(truth.shape[2]))
 
 
 def _halve(x: Signal) -> Signal:

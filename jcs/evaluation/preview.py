@@ -5,9 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float, UInt8
 
-XYZ_TO_LINEAR_SRGB = np.array(
-    [[3.2406, -1.5372, -0.4986], [-0.9689, 1.8758, 0.0415], [0.0557, -0.2040, 1.0570]]
-)
+XYZ_TO_LINEAR_SRGB = np.array([[3.2406, -1.5372, -0.4986], [-0.9689, 1.8758, 0.0415], [0.0557, -0.2040, 1.0570]])
 # The CIE 1931 observer as Wyman, Sloan and Shirley (2013) fit it: for X, Y and Z, lobes given by their
 # height, centre, and width below and above the centre.
 OBSERVER_LOBES = (
@@ -17,9 +15,7 @@ OBSERVER_LOBES = (
 )
 
 
-def preview(
-    values: np.ndarray, wavelengths: Sequence[float] | None = None
-) -> UInt8[np.ndarray, "height width 3"]:
+def preview(values: np.ndarray, wavelengths: Sequence[float] | None = None) -> UInt8[np.ndarray, "height width 3"]:
     """Pictures stay as they are. A cube is shown as the eye would see it, exposed for its highlights.
 
     Bands that are unknown, or do not span the visible colours, are spread over 450 to 650 nm: false colour.
@@ -40,9 +36,7 @@ def _band_colours(wavelengths: np.ndarray) -> Float[np.ndarray, "bands 3"]:
     """Each band's share of linear red, green and blue, balanced so that a flat spectrum is white."""
 
     def lobe(height: float, centre: float, below: float, above: float) -> np.ndarray:
-        return height * np.exp(
-            -0.5 * ((wavelengths - centre) / np.where(wavelengths < centre, below, above)) ** 2
-        )
+        return height * np.exp(-0.5 * ((wavelengths - centre) / np.where(wavelengths < centre, below, above)) ** 2)
 
     xyz = np.array([sum(lobe(*shape) for shape in lobes) for lobes in OBSERVER_LOBES])
     rgb = XYZ_TO_LINEAR_SRGB @ xyz * np.abs(np.gradient(wavelengths))

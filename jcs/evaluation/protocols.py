@@ -39,8 +39,6 @@ PROTOCOLS: dict[str, Protocol] = {
     "default": Protocol("whole scenes, full-range luma, clipped, Gaussian SSIM"),
     "studio": Protocol("whole scenes, 16..235 luma, clipped, Gaussian SSIM", luma="studio"),
     "ssmnet": Protocol("96² tiles, 16..235 luma, unclipped, uniform 7x7 SSIM", _ssmnet, "studio", False, 96),
-    "mst-python": Protocol(
-        "unclipped, PSNR after x256 and rounding, zero-padded SSIM", _mst_python, clip=False
-    ),
+    "mst-python": Protocol("unclipped, PSNR after x256 and rounding, zero-padded SSIM", _mst_python, clip=False),
     "mst-matlab": Protocol("clipped and rounded to 8 bits", _mst_matlab),
 }

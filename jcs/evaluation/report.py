@@ -31,24 +31,14 @@ class Report:
     def observer(self) -> Observer:
         run, self.runs = self.runs, self.runs + 1
 
-        def observe(
-            index: int, truth: Signal, estimate: Signal, wavelengths: tuple[float, ...] | None
-        ) -> None:
+        def observe(index: int, truth: Signal, estimate: Signal, wavelengths: tuple[float, ...] | None) -> None:
             if index >= SCENES_SHOWN:
                 return
             truth, estimate = (x[:LARGEST_SIDE, :LARGEST_SIDE] for x in (truth, estimate))
             peak = max(float(truth.max()), 1e-9)
             height, width, bands = truth.shape
-            scene = {
-                "height": height,
-                "width": width,
-                "bands": bands,
-                "wavelengths": wavelengths,
-                "peak": peak,
-            }
-            scene = self.scenes.setdefault(
-                index, scene | {"truth": _views(truth, peak, wavelengths), "runs": {}}
-            )
+            scene = {"height": height, "width": width, "bands": bands, "wavelengths": wavelengths, "peak": peak}
+            scene = self.scenes.setdefault(index, scene | {"truth": _views(truth, peak, wavelengths), "runs": {}})
             if scene["bands"] == bands:  # a grey image's estimate cannot be laid over a cube
                 scene["runs"][run] = _views(estimate, peak, wavelengths)
 

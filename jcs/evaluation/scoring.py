@@ -85,9 +85,7 @@ def evaluate(
 
     items = map_over_hosts(score, network, range(len(source)))
     shown = {name: v if isinstance(v, int | float) else _short(v) for name, v in settings.items()}
-    return Scores(
-        network.config.kind if model is network else str(model), source.description, protocol, shown, items
-    )
+    return Scores(network.config.kind if model is network else str(model), source.description, protocol, shown, items)
 
 
 def _estimate(truth: Signal, instrument: Instrument, model: Model, rules: Protocol, seed: int) -> Signal:

@@ -52,16 +52,13 @@ def to_csv(table: Table) -> str:
 
 
 def to_markdown(table: Table) -> str:
-    titles, *rows = (
-        [re.sub(r"([\\`*_\[\]<>|&~$!:@])", r"\\\1", cell_text(cell)) for cell in row] for row in table
-    )
+    titles, *rows = ([re.sub(r"([\\`*_\[\]<>|&~$!:@])", r"\\\1", cell_text(cell)) for cell in row] for row in table)
     return "".join(f"| {' | '.join(row)} |\n" for row in (titles, ["---"] * len(titles), *rows))
 
 
 def to_latex(table: Table) -> str:
     titles, *rows = (
-        " & ".join(cell_text(cell).translate(str.maketrans(LATEX_ESCAPES)) for cell in row) + r" \\"
-        for row in table
+        " & ".join(cell_text(cell).translate(str.maketrans(LATEX_ESCAPES)) for cell in row) + r" \\" for row in table
     )
     columns = "".join("l" if isinstance(cell, str) else "r" for cell in table[-1])
     return "\n".join([rf"\begin{{tabular}}{{{columns}}}", titles, r"\hline", *rows, r"\end{tabular}", ""])

@@ -84,9 +84,9 @@ class Instrument(nnx.Module):
 
     def measure_for_training(self, x: Signals, keys: PRNGKeyArray) -> tuple[Readings, Operator]:
         """A key for each signal keeps the result the same however a batch is split over devices."""
-        operator_keys, flaw_keys, level_keys, noise_keys = jax.vmap(
-            lambda key: jax.random.split(key, 4), out_axes=1
-        )(keys)
+        operator_keys, flaw_keys, level_keys, noise_keys = jax.vmap(lambda key: jax.random.split(key, 4), out_axes=1)(
+            keys
+        )
         operator = self.training_operator((x.shape[1], x.shape[2], x.shape[3]), operator_keys)
         y = operator.forward(x)
         flawed = self.as_built(operator, flaw_keys).forward(x)

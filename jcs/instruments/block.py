@@ -75,6 +75,9 @@ class BlockCamera(Instrument):
     def matrix(self) -> Any:
         return self._graded(self.config.rate) if self.pattern is None else self.pattern[...]
 
+    def serves(self, rate: float) -> bool:
+        return self.pattern is None or abs(rate * self.matrix.shape[1] - len(self.matrix)) < 1
+
     def operator(self, shape: Shape) -> BlockOperator:
         return BlockOperator(matrix=self.matrix, shape=shape, orthonormal=self.pattern is None)
 
@@ -89,13 +92,12 @@ class BlockCamera(Instrument):
 
     def changed(self, pattern: np.ndarray | None = None, **settings: Any) -> Instrument:
         camera = super().changed(pattern, **settings)
-        if "rate" in settings and camera.pattern is not None:
-            rows, pixels = camera.pattern.shape
-            if abs(settings["rate"] * pixels - rows) >= 1:
-                raise InputError(
-                    f"this matrix measures at rate {rows / pixels:.3g}, not {settings['rate']:g}: "
-                    "leave --rate out, or use a model made for that rate"
-                )
+        assert isinstance(camera, BlockCamera)
+        if "rate" in settings and not camera.serves(settings["rate"]):
+            raise InputError(
+                f"this matrix measures at rate {camera.operator((1, 1, 1)).rate:.3g}, not {settings['rate']:g}: "
+                "leave --rate out, or use a model made for that rate"
+            )
         return camera
 
     def _graded(self, rate: float) -> np.ndarray:
@@ -113,9 +115,7 @@ def read_matrix(source: str | Path | np.ndarray) -> np.ndarray:
         most_patterns = matrix.shape[1] * (2 if _is_square(matrix.shape[1]) else 1)  # a pair for each pixel
         matrix = matrix.T if len(matrix) > most_patterns else matrix
     if matrix.ndim == 2 and matrix.shape[1] > MAX_BLOCK_SIZE**2:
-        raise InputError(
-            f"the matrix has {matrix.shape[1]} columns; the limit is {MAX_BLOCK_SIZE}² pixels a block"
-        )
+        raise InputError(f"the matrix has {matrix.shape[1]} columns; the limit is {MAX_BLOCK_SIZE}² pixels a block")
     return BlockOperator.from_matrix(matrix, (1, 1, 1)).matrix
 
 

@@ -50,9 +50,7 @@ class CassiConfig(InstrumentConfig, kind="cassi"):
         self.require(self.shot_bits is None or 1 <= self.shot_bits <= 20, "shot_bits", "from 1 to 20")
         for field in ("offsets", "wavelengths"):
             values = getattr(self, field)
-            self.require(
-                values is None or len(values) == self.bands, field, f"{self.bands} numbers, one a band"
-            )
+            self.require(values is None or len(values) == self.bands, field, f"{self.bands} numbers, one a band")
         spread = np.ptp(self.band_offsets)
         self.require(
             0 < spread <= MAX_SPREAD,
@@ -137,11 +135,7 @@ class Cassi(Instrument):
                 mask += jnp.abs(shift) * (neighbour - mask)
             return mask + 0.5 * jnp.abs(haze) * (mask.mean() - mask)
 
-        return (
-            operator.replace(mask=jax.vmap(disturb)(operator.mask, keys))
-            if self.config.mask_error
-            else operator
-        )
+        return operator.replace(mask=jax.vmap(disturb)(operator.mask, keys)) if self.config.mask_error else operator
 
     def add_noise(self, y: Array, key: PRNGKeyArray) -> tuple[Array, Array | float]:
         if (bits := self.config.shot_bits) is None:
@@ -166,13 +160,9 @@ def random_mask(key: PRNGKeyArray, size: tuple[int, ...]) -> Array:
     enlarged = jax.lax.dynamic_slice(enlarged, tuple(jax.random.randint(shift_key, (2,), 0, 2)), size)
     blurred = code = jnp.where(coarse < 0.65, enlarged, code)
     for axis in (0, 1):
-        blurred += (0.08 + 0.17 * blur) * (
-            jnp.roll(blurred, 1, axis) + jnp.roll(blurred, -1, axis) - 2 * blurred
-        )
+        blurred += (0.08 + 0.17 * blur) * (jnp.roll(blurred, 1, axis) + jnp.roll(blurred, -1, axis) - 2 * blurred)
     blurred = jnp.clip(0.5 + (1 + 0.6 * blur) * (blurred - 0.5), 0, 1)
-    return jnp.where(
-        dull < jnp.where(coarse < 0.65, 0.85, 0.2), blurred + 0.1 * floor**2 * (1 - blurred), code
-    )
+    return jnp.where(dull < jnp.where(coarse < 0.65, 0.85, 0.2), blurred + 0.1 * floor**2 * (1 - blurred), code)
 
 
 def read_mask(source: str | Path | np.ndarray, bands: int | None = None) -> np.ndarray:

@@ -29,9 +29,7 @@ def check_output(path: PathLike, *, inputs: Iterable[PathLike | None] = (), forc
         input_files = [file for given in inputs if given is not None for file in _files_behind(given)]
         for output in existing:
             if any(output.resolve().samefile(file) for file in input_files):
-                raise InputError(
-                    f"{output}: this is an input, which is never overwritten: choose another name"
-                )
+                raise InputError(f"{output}: this is an input, which is never overwritten: choose another name")
         if not force:
             raise InputError(f"{existing[0]}: the file exists: pass --force to replace it")
 

@@ -42,7 +42,7 @@ class RasterReader:
         """The stored values with bands last, and where they are data."""
         bounds = [(span.start, span.stop) for span in window]
         with reading(self.path):
-            values, masks = self.dataset.read(window=bounds), self.dataset.read_masks(window=bounds)
+            values, masks = (self.dataset.read(window=bounds), self.dataset.read_masks(window=bounds))
         return values.transpose(1, 2, 0), ((masks > 0) & np.isfinite(values)).transpose(1, 2, 0)
 
     def description(self) -> dict[str, Any]:
@@ -69,9 +69,7 @@ def open_raster(path: Path) -> Iterator[RasterReader]:
             if dataset.height * dataset.width * dataset.count > MAX_RASTER_VALUES:
                 raise InputError(f"the raster is over the limit of {MAX_RASTER_VALUES:,} values: crop it")
             if dataset.colorinterp[0].name == "palette" or dataset.dtypes[0].startswith("complex"):
-                raise InputError(
-                    "it holds palette indices or complex numbers: convert it to RGB or to magnitudes"
-                )
+                raise InputError("it holds palette indices or complex numbers: convert it to RGB or to magnitudes")
         yield RasterReader(path, dataset)
 
 
@@ -88,27 +86,17 @@ def write_raster(
             "rpcs": description["rpcs"] and rasterio.rpc.RPC(**description["rpcs"]),
             "nodata": description["nodata"],
         }
-        layout = {
-            "tiled": True,
-            "compress": "deflate",
-            "zlevel": 1,
-            "bigtiff": "if_safer",
-            "photometric": "minisblack",
-        }
+        layout = {"tiled": True, "compress": "deflate", "zlevel": 1, "bigtiff": "if_safer", "photometric": "minisblack"}
         with rasterio.open(temporary, "w", driver="GTiff", dtype=dtype, **profile, **layout) as dataset:
             for name in BAND_FIELDS:
                 setattr(dataset, name, description[name])
             dataset.colorinterp = [rasterio.enums.ColorInterp[name] for name in description["colours"]]
             for band, tags in enumerate(description["tags"]):  # statistics would be the source's, not ours
-                dataset.update_tags(
-                    band, **{k: v for k, v in tags.items() if not k.startswith("STATISTICS_")}
-                )
+                dataset.update_tags(band, **{k: v for k, v in tags.items() if not k.startswith("STATISTICS_")})
 
             def write(window: Window, values: np.ndarray, valid: np.ndarray) -> None:
                 bounds = [(span.start, span.stop) for span in window]
-                dataset.write(
-                    with_nodata(values, valid, description["nodata"]).transpose(2, 0, 1), window=bounds
-                )
+                dataset.write(with_nodata(values, valid, description["nodata"]).transpose(2, 0, 1), window=bounds)
                 if description["masked"]:
                     dataset.write_mask(valid[..., 0], window=bounds)
 
@@ -120,9 +108,7 @@ def with_nodata(values: np.ndarray, valid: np.ndarray, nodata: float | None) -> 
     if nodata is None:
         return np.where(valid, values, np.nan if values.dtype.kind == "f" else 0)
     mark, direction = np.array(nodata, values.dtype), -1 if nodata > 0 else 1
-    beside = (
-        np.nextafter(mark, mark.dtype.type(direction)) if values.dtype.kind == "f" else int(mark) + direction
-    )
+    beside = np.nextafter(mark, mark.dtype.type(direction)) if values.dtype.kind == "f" else int(mark) + direction
     return np.where(valid, np.where(values == mark, beside, values), mark)
 
 

@@ -15,9 +15,7 @@ from jcs.io.versions import check_stamp, stamp
 
 def write_model_file(path: str | Path, config: dict[str, Any], weights: Mapping[str, Any]) -> None:
     metadata = {name: str(value) for name, value in stamp("model").items()} | {"config": json.dumps(config)}
-    content = safetensors.numpy.save(
-        {name: np.array(value, order="C") for name, value in weights.items()}, metadata
-    )
+    content = safetensors.numpy.save({name: np.array(value, order="C") for name, value in weights.items()}, metadata)
     with atomic_output(path) as temporary:
         temporary.write_bytes(content)
 
@@ -26,4 +24,4 @@ def read_model_file(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     with reading(path), safetensors.safe_open(path, "numpy") as file:
         metadata = file.metadata() or {}
         check_stamp(metadata, "model")
-        return json.loads(metadata["config"]), {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        return json.loads(metadata["config"]), safetensors.numpy.load_file(path)

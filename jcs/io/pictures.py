@@ -23,9 +23,7 @@ def read_picture(path: Path) -> StoredArray:
     try:
         image = Image.open(path, formats=PILLOW_FORMATS)
     except Image.DecompressionBombError as error:
-        raise InputError(
-            "the picture is over the limit of 178 million pixels: crop it or use TIFF"
-        ) from error
+        raise InputError("the picture is over the limit of 178 million pixels: crop it or use TIFF") from error
     with image:
         if image.format == "PNG" and image.mode in ("RGB", "RGBA") and ";16" in str(image.tile[0][3]):
             import imagecodecs  # Pillow would keep only the top 8 of these 16 bits

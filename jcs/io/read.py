@@ -75,9 +75,7 @@ def _find_band_axis(shape: tuple[int, ...], bands: int | None) -> int:
         return 0
     if last <= first:
         return 2
-    raise InputError(
-        f"the shape {shape} could have {first} bands first or {last} last: pass --band-axis 0 or 2"
-    )
+    raise InputError(f"the shape {shape} could have {first} bands first or {last} last: pass --band-axis 0 or 2")
 
 
 def _with_axes(array: np.ndarray, ndim: tuple[int, ...]) -> np.ndarray:

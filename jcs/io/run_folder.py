@@ -37,9 +37,7 @@ class RunFolder:
 
     def steps(self, series: Series) -> list[int]:
         """Orbax writes under another name and renames, so these are the finished checkpoints."""
-        return sorted(
-            int(folder.name) for folder in (self.path / series).glob("*") if folder.name.isdecimal()
-        )
+        return sorted(int(folder.name) for folder in (self.path / series).glob("*") if folder.name.isdecimal())
 
     def save(self, series: Series, step: int, checkpoint: Checkpoint) -> None:
         """Every process of a run calls this; the first one writes."""
@@ -72,7 +70,5 @@ class RunFolder:
             except Exception:  # damage shows as many kinds of error, and all mean: try the one before
                 continue
         if steps:
-            raise InputError(
-                f"{self.path / series}: every checkpoint here is damaged: train in a new --workdir"
-            )
+            raise InputError(f"{self.path / series}: every checkpoint here is damaged: train in a new --workdir")
         return None

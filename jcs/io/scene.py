@@ -29,9 +29,7 @@ class Scene:
         """Scale an integer array's full range to 0..1, and keep floats as they are."""
         array = np.asarray(array)
         if array.ndim not in (2, 3):
-            raise InputError(
-                f"the array has shape {array.shape}: give (height, width) or (height, width, bands)"
-            )
+            raise InputError(f"the array has shape {array.shape}: give (height, width) or (height, width, bands)")
         check_values(array)
         scale = full_range(array)
         values = array.astype(np.float32, order="C")
@@ -39,9 +37,7 @@ class Scene:
         band_centres = None if wavelengths is None else tuple(np.ravel(wavelengths).astype(float).tolist())
         scene = cls(values, array.dtype.name, scale, band_centres)
         if band_centres is not None and len(band_centres) != scene.channels:
-            raise InputError(
-                f"there are {len(band_centres)} wavelengths for {scene.channels} bands: give one for each"
-            )
+            raise InputError(f"there are {len(band_centres)} wavelengths for {scene.channels} bands: give one for each")
         return scene
 
     def stored_values(self) -> np.ndarray:

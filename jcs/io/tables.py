@@ -61,9 +61,7 @@ def _split(line: str, separator: str) -> list[str]:
 def _is_title(cells: list[str]) -> bool:
     """Words and no numbers. A first row with one mistyped value must be reported, not skipped."""
     starts_like_a_number = re.compile(r"\s*[-+]?\.?\d")
-    return not any(
-        _is_number(cell) or starts_like_a_number.match(cell) or MISSING_VALUE.match(cell) for cell in cells
-    )
+    return not any(_is_number(cell) or starts_like_a_number.match(cell) or MISSING_VALUE.match(cell) for cell in cells)
 
 
 def _is_number(cell: str) -> bool:

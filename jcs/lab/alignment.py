@@ -62,7 +62,7 @@ def align(measurement: Measurement) -> Alignment:
     above, peak, below = np.sqrt(np.maximum(np.pad(explained[:, column], 1, "reflect")[row : row + 3], 0))
     fraction = float((below - above) / (2 * max(2 * peak - above - below, 1e-30)))  # a parabola's top
     fraction = round(float(np.clip(fraction, -0.5, 0.5)), 1) if abs(fraction) > 0.15 else 0.0
-    down, across, strength = int(moves[row]), int(moves[column]), float(explained[row, column]) / chance
+    down, across, strength = (int(moves[row]), int(moves[column]), float(explained[row, column]) / chance)
     if operator.axis == 0:
         return Alignment((across, down), (0.0, fraction), strength)
     return Alignment((down, across), (fraction, 0.0), strength)

@@ -60,24 +60,19 @@ def _on_grid(y: np.ndarray, rows: int, columns: int, patterns: int, column_major
         y = y.T
     if y.shape in ((blocks * patterns,), (blocks, patterns)):
         y = y.reshape(columns, rows, -1).swapaxes(0, 1) if column_major else y.reshape(rows, columns, -1)
-    if y.shape[-1] != patterns or y.ndim < 3 or y.shape[:2] != (rows, columns):
-        if y.shape[-1] != patterns or y.size % (blocks * patterns) or min(rows, columns) > 1:
-            raise InputError(
-                f"the values have shape {y.shape}, but {rows} x {columns} blocks of {patterns} patterns give "
-                f"({blocks}, {patterns}): check --size and --matrix"
-            )
+    if y.ndim < 3 or (*y.shape[:2], y.shape[-1]) != (rows, columns, patterns):
+        raise InputError(
+            f"the values have shape {y.shape}, but {rows} x {columns} blocks of {patterns} patterns give "
+            f"({blocks}, {patterns}): check --size and --matrix"
+        )
     return y.reshape(rows, columns, -1, patterns)
 
 
-def mirror_patterns(
-    model: Model | str | Path = "ssmnet-fast", rate: float | None = None, bits: int = 8
-) -> np.ndarray:
+def mirror_patterns(model: Model | str | Path = "ssmnet-fast", rate: float | None = None, bits: int = 8) -> np.ndarray:
     """A network's matrix as (2 x rows, side, side) grey levels: each row's positive part, then its negative."""
     model = load(model)
     if not isinstance(model.instrument, BlockCamera):
-        raise InputError(
-            f"{model.config.kind} has no sensing matrix: name a block network, such as ssmnet-fast"
-        )
+        raise InputError(f"{model.config.kind} has no sensing matrix: name a block network, such as ssmnet-fast")
     if not FEWEST_BITS <= bits <= 16:
         raise InputError(f"bits must be from {FEWEST_BITS} to 16, not {bits}")
     camera = model.instrument if rate is None else model.instrument.changed(rate=rate)

@@ -44,9 +44,7 @@ def infer_geometry(
     if wavelengths and len(wavelengths) == 2:
         wavelengths = tuple(np.linspace(wavelengths[0], wavelengths[1], bands).tolist())
 
-    geometry = CassiConfig(
-        bands=max(bands, 2), step=step, axis=axis, offsets=offsets, wavelengths=wavelengths
-    )
+    geometry = CassiConfig(bands=max(bands, 2), step=step, axis=axis, offsets=offsets, wavelengths=wavelengths)
     mask = geometry.on_scene_grid(mask) if shifted else mask
     operator = CassiOperator.from_mask(mask, geometry.band_offsets, axis)
     if operator.reading_shape != capture_shape:

@@ -67,9 +67,7 @@ class Rig(Config, kind="rig"):
         self.require(self.noise is None or 0 <= self.noise < float("inf"), "noise", "zero or more")
         self.require(self.axis in (None, 0, 1), "axis", "0 or 1")
         self.require(
-            self.mask_flip in (None, "left-right", "up-down", "both"),
-            "mask_flip",
-            "left-right, up-down or both",
+            self.mask_flip in (None, "left-right", "up-down", "both"), "mask_flip", "left-right, up-down or both"
         )
         self.require(self.mask_offset is None or len(self.mask_offset) == 2, "mask_offset", "two numbers")
 
@@ -85,10 +83,7 @@ class Rig(Config, kind="rig"):
             return cls(**stored | {name: Path(path).parent / file for name, file in _files(stored).items()})
 
     def save(self, path: PathLike) -> None:
-        nearby = {
-            name: Path(os.path.relpath(file, Path(path).parent)).as_posix()
-            for name, file in self.files.items()
-        }
+        nearby = {name: Path(os.path.relpath(file, Path(path).parent)).as_posix() for name, file in self.files.items()}
         lines = (
             f"{name} = {json.dumps(np.asarray(value).tolist(), ensure_ascii=False)}\n"
             for name, value in (self.given | nearby).items()
@@ -117,10 +112,7 @@ class Rig(Config, kind="rig"):
                 raise InputError(f"gains must be {geometry.bands} positive numbers, one a band")
             mask = mask * gains
         operator = CassiOperator.from_mask(
-            mask,
-            geometry.band_offsets,
-            geometry.axis,
-            valid=None if valid.all() else valid.astype(np.float32),
+            mask, geometry.band_offsets, geometry.axis, valid=None if valid.all() else valid.astype(np.float32)
         )
         scale = _full_scale(raw)
         y = np.float32(y * valid / scale)
@@ -154,7 +146,7 @@ class Rig(Config, kind="rig"):
 
     def _corrected(self, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         dark = 0.0 if self.dark is None else _frame(self.dark, raw.shape, "dark")
-        y, valid = raw.astype(np.float64) - dark, raw < (self.saturation or _saturation(raw))
+        y, valid = (raw.astype(np.float64) - dark, raw < (self.saturation or _saturation(raw)))
         if self.bad_pixels is not None:
             valid &= _frame(self.bad_pixels, raw.shape, "bad_pixels") == 0
         if self.flat is not None:
@@ -165,9 +157,7 @@ class Rig(Config, kind="rig"):
             valid &= response > DEAD_RESPONSE
             y /= np.maximum(response, DEAD_RESPONSE)
         if valid.mean() < 0.5:
-            raise InputError(
-                f"only {valid.mean():.0%} of the pixels are usable: check --bad-pixels and --saturation"
-            )
+            raise InputError(f"only {valid.mean():.0%} of the pixels are usable: check --bad-pixels and --saturation")
         return y, valid
 
 

@@ -37,17 +37,13 @@ def attend(query: Tokens, key: Tokens, value: Tokens, heads: int, bias: Array | 
 class GLAM(nnx.Module):
     """Attention within 8x8 windows, plus what one global token gathers from the whole image."""
 
-    def __init__(
-        self, width: int, heads: int, rngs: nnx.Rngs, *, global_token: bool, deviation: float | None
-    ):
+    def __init__(self, width: int, heads: int, rngs: nnx.Rngs, *, global_token: bool, deviation: float | None):
         self.heads = heads
         self.qkv = Linear(width, 3 * width, rngs, bias=False, deviation=deviation)
         self.position_bias = normal(((2 * WINDOW - 1) ** 2, heads), 0.02, rngs)
         self.token = constant(width) if global_token else None
         # Pixels then attend to that token alone, with weight 1, so it needs a value and no key.
-        self.token_value = (
-            Linear(width, width, rngs, bias=False, deviation=deviation) if global_token else None
-        )
+        self.token_value = Linear(width, width, rngs, bias=False, deviation=deviation) if global_token else None
         self.project = Linear(width, width, rngs, deviation=deviation)
 
     def __call__(self, x: Features) -> Features:
@@ -58,12 +54,8 @@ class GLAM(nnx.Module):
         y = attend(query, key, value, self.heads, bias).reshape(batch, -1, channels)
         if self.token is not None and self.token_value is not None:
             query = jnp.broadcast_to(self.qkv(self.token[...])[:channels], (batch, 1, channels))
-            outside = (
-                space_to_depth(pad_to_multiple(jnp.ones((1, height, width, 1)), WINDOW), WINDOW).ravel() == 0
-            )
-            gathered = attend(
-                query, key.reshape(y.shape), value.reshape(y.shape), self.heads, -1e30 * outside
-            )
+            outside = space_to_depth(pad_to_multiple(jnp.ones((1, height, width, 1)), WINDOW), WINDOW).ravel() == 0
+            gathered = attend(query, key.reshape(y.shape), value.reshape(y.shape), self.heads, -1e30 * outside)
             y += self.token_value(gathered)
         return depth_to_space(self.project(y).reshape(windows.shape), WINDOW)[:, :height, :width]
 
@@ -96,10 +88,7 @@ class Transformer(nnx.Module):
         self.qkv = Linear(width, 3 * width, rngs)
         self.project = Linear(width, width, rngs, deviation=0)
         self.mlp = nnx.Sequential(
-            LayerNorm(width),
-            Linear(width, 4 * width, rngs),
-            gelu,
-            Linear(4 * width, width, rngs, deviation=0),
+            LayerNorm(width), Linear(width, 4 * width, rngs), gelu, Linear(4 * width, width, rngs, deviation=0)
         )
 
     def __call__(self, x: Features) -> Features:

@@ -31,9 +31,7 @@ def normal(shape: tuple[int, ...], deviation: float, rngs: nnx.Rngs) -> nnx.Para
 class Linear(nnx.Module):
     """Weights start normal, with `deviation` or else 1 / √inputs."""
 
-    def __init__(
-        self, inputs: int, outputs: int, rngs: nnx.Rngs, *, bias: bool = True, deviation: float | None = None
-    ):
+    def __init__(self, inputs: int, outputs: int, rngs: nnx.Rngs, *, bias: bool = True, deviation: float | None = None):
         self.kernel = normal((inputs, outputs), inputs**-0.5 if deviation is None else deviation, rngs)
         self.bias = constant(outputs) if bias else None
 
@@ -70,9 +68,7 @@ class Conv(Linear):
         # On 2x2 cells of pixels, a 4x4 convolution of stride 2 is a 2x2 convolution of stride 1.
         spare = 4 - self.size
         kernel = jnp.pad(kernel, ((0, spare), (0, spare), (0, 0), (0, 0)))
-        kernel = (
-            kernel.reshape(2, 2, 2, 2, *kernel.shape[2:]).swapaxes(1, 2).reshape(2, 2, 4 * x.shape[-1], -1)
-        )
+        kernel = kernel.reshape(2, 2, 2, 2, *kernel.shape[2:]).swapaxes(1, 2).reshape(2, 2, 4 * x.shape[-1], -1)
         x = jnp.pad(x, ((0, 0), (1, 1 + x.shape[1] % 2), (1, 1 + x.shape[2] % 2), (0, 0)))
         return conv2d(space_to_depth(x, 2), kernel, ((0, 0), (0, 0)))
 
@@ -123,11 +119,7 @@ def space_to_depth(x: Features, size: int) -> Features:
 
 def depth_to_space(x: Features, size: int) -> Features:
     batch, rows, columns, _ = x.shape
-    return (
-        x.reshape(batch, rows, columns, size, -1)
-        .swapaxes(2, 3)
-        .reshape(batch, rows * size, columns * size, -1)
-    )
+    return x.reshape(batch, rows, columns, size, -1).swapaxes(2, 3).reshape(batch, rows * size, columns * size, -1)
 
 
 def pad_to_multiple(x: Features, multiple: int, mode: str = "constant") -> Features:

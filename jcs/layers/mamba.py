@@ -21,21 +21,17 @@ class SelectiveScan(nnx.Module):
     `memory` is the most tokens that a state remembers at the start of training.
     """
 
-    def __init__(
-        self, channels: int, rank: int, state: int, directions: int, rngs: nnx.Rngs, memory: float = 1000
-    ):
+    def __init__(self, channels: int, rank: int, state: int, directions: int, rngs: nnx.Rngs, memory: float = 1000):
         rng = generator(rngs)
         steps = np.exp(rng.uniform(np.log(1 / memory), np.log(min(1, 100 / memory)), (directions, channels)))
         self.selection = normal((directions, channels, rank + 2 * state), (3 * channels) ** -0.5, rngs)
         self.step_weight = nnx.Param(np.float32(rng.uniform(-1, 1, (directions, rank, channels)) / rank**0.5))
         self.step_bias = nnx.Param(np.float32(np.log(np.expm1(steps))))  # softplus gives `steps` back
-        self.A_log = nnx.Param(
-            np.tile(np.log(np.arange(1, state + 1, dtype=np.float32)), (directions, channels, 1))
-        )
+        self.A_log = nnx.Param(np.tile(np.log(np.arange(1, state + 1, dtype=np.float32)), (directions, channels, 1)))
         self.D = constant((directions, channels), 1)
 
     def __call__(self, u: Sequences) -> Sequences:
-        rank, state = self.step_weight.shape[1], self.A_log.shape[2]
+        rank, state = self.step_weight[...].shape[1], self.A_log[...].shape[2]
         selected = jnp.einsum("kble,ker->kblr", u, self.selection[...].astype(u.dtype))
         step, B, C = jnp.split(selected, (rank, rank + state), -1)
         step = jnp.einsum("kblr,kre->kble", step, self.step_weight[...].astype(u.dtype))
@@ -47,13 +43,7 @@ class Mamba(nnx.Module):
     """The Mamba block. Its directions share all weights and are averaged."""
 
     def __init__(
-        self,
-        width: int,
-        orders: ScanOrders,
-        rngs: nnx.Rngs,
-        *,
-        state: int = 16,
-        deviation: float | None = None,
+        self, width: int, orders: ScanOrders, rngs: nnx.Rngs, *, state: int = 16, deviation: float | None = None
     ):
         inner = 2 * width
         self.orders = orders
@@ -69,7 +59,7 @@ class Mamba(nnx.Module):
         causal = depthwise_conv2d(u, self.taps[...].astype(u.dtype), ((0, 0), (3, 0)))
         u = jax.nn.silu(causal + self.taps_bias[...].astype(u.dtype))
         y = self.scan(u.reshape(1, -1, *u.shape[2:])).reshape(u.shape)
-        return self.reduce(sum_on_grid(y, *x.shape[1:3], self.orders) / len(y) * jax.nn.silu(gate))
+        return self.reduce(sum_on_grid(y, x.shape[1], x.shape[2], self.orders) / len(y) * jax.nn.silu(gate))
 
 
 class SS2D(nnx.Module):
@@ -89,16 +79,14 @@ class SS2D(nnx.Module):
         self.orders = orders
         self.expand = Linear(width, 2 * inner, rngs, bias=False)
         self.local = Depthwise(inner, rngs)
-        self.scan = SelectiveScan(
-            inner, math.ceil(width / 16), state, 1 if orders == "rows" else 4, rngs, memory
-        )
+        self.scan = SelectiveScan(inner, math.ceil(width / 16), state, 1 if orders == "rows" else 4, rngs, memory)
         self.norm = LayerNorm(inner)
         self.reduce = Linear(inner, width, rngs, bias=False, deviation=0)
 
     def __call__(self, x: Features) -> Features:
         u, gate = jnp.split(self.expand(x), 2, -1)
         y = self.scan(to_sequences(jax.nn.silu(self.local(u)), self.orders))
-        return self.reduce(self.norm(sum_on_grid(y, *x.shape[1:3], self.orders)) * jax.nn.silu(gate))
+        return self.reduce(self.norm(sum_on_grid(y, x.shape[1], x.shape[2], self.orders)) * jax.nn.silu(gate))
 
 
 class ModeKMamba(nnx.Module):
@@ -119,9 +107,7 @@ class ModeKMamba(nnx.Module):
         deviation: float | None,
     ):
         def normalised_mamba(width: int) -> nnx.Sequential:
-            return nnx.Sequential(
-                LayerNorm(width), Mamba(width, orders, rngs, state=state, deviation=deviation)
-            )
+            return nnx.Sequential(LayerNorm(width), Mamba(width, orders, rngs, state=state, deviation=deviation))
 
         self.channel_mode = normalised_mamba(channels)
         self.spatial_mode = None if size is None else normalised_mamba(size)

@@ -50,9 +50,7 @@ def _spread(tokens: Array, layout: tuple) -> Array:
 @functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
 def _gather(sequences: Array, layout: tuple) -> Array:
     places = np.argsort(scan_orders(*layout), axis=1).astype(np.int32)
-    parts = [
-        jnp.take(sequence, place, 1, mode="clip") for sequence, place in zip(sequences, places, strict=True)
-    ]
+    parts = [jnp.take(sequence, place, 1, mode="clip") for sequence, place in zip(sequences, places, strict=True)]
     return sum(parts[1:], parts[0])
 
 

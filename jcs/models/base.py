@@ -83,11 +83,7 @@ class Model(nnx.Module):
         return sum(weight.size for weight in self.weights(nnx.Param).values())
 
     def _variables(self) -> dict[str, nnx.Variable]:
-        return {
-            ".".join(map(str, path)): node
-            for path, node in nnx.iter_graph(self)
-            if isinstance(node, nnx.Variable)
-        }
+        return {".".join(map(str, path)): node for path, node in nnx.iter_graph(self) if isinstance(node, nnx.Variable)}
 
 
 class SolverConfig(Config):

@@ -17,9 +17,7 @@ class BlockNetwork(Model):
 
     def __init__(self, config: ModelConfig, instrument: Instrument):
         if not isinstance(instrument, BlockCamera):
-            raise InputError(
-                f"{config.kind} needs a block camera as its instrument, not {instrument.config.kind}"
-            )
+            raise InputError(f"{config.kind} needs a block camera as its instrument, not {instrument.config.kind}")
         super().__init__(config, instrument)
 
     def accept(self, y: np.ndarray, operator: BlockOperator) -> tuple[np.ndarray, BlockOperator]:
@@ -40,9 +38,7 @@ class BlockNetwork(Model):
             errors = np.linalg.norm(rows - scales[:, None] * own, axis=1)
             if (errors < ROW_TOLERANCE * np.linalg.norm(rows, axis=1)).all():
                 noise = operator.noise * noise_growth * np.sqrt(np.mean(scales**-2))
-                return values / scales, operator.replace(
-                    matrix=rows / scales[:, None], noise=noise, orthonormal=False
-                )
+                return values / scales, operator.replace(matrix=rows / scales[:, None], noise=noise, orthonormal=False)
         raise InputError(
             f"this {self.config.kind} model was trained for another matrix than the measurement's: leave "
             "--model out, or adapt it with jcs train --init MODEL --matrix FILE"

@@ -17,16 +17,12 @@ class CassiNetwork(Model):
 
     def __init__(self, config: ModelConfig, instrument: Instrument):
         if not isinstance(instrument, Cassi):
-            raise InputError(
-                f"{config.kind} needs a CASSI rig as its instrument, not {instrument.config.kind}"
-            )
+            raise InputError(f"{config.kind} needs a CASSI rig as its instrument, not {instrument.config.kind}")
         super().__init__(config, instrument)
 
     def accept(self, y: np.ndarray, operator: CassiOperator) -> tuple[np.ndarray, CassiOperator]:
         self.check_kind(operator, CassiOperator)
-        own, given = (
-            np.abs(np.subtract(o, o[0])) for o in (self.instrument.config.band_offsets, operator.offsets)
-        )
+        own, given = (np.abs(np.subtract(o, o[0])) for o in (self.instrument.config.band_offsets, operator.offsets))
         if len(own) != len(given) or np.abs(own - given).max() > OFFSET_TOLERANCE:
             raise InputError(
                 f"this {self.config.kind} model was trained for {len(own)} bands spread over {own.max():g} pixels, and "

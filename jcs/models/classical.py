@@ -40,9 +40,7 @@ class FISTA(Solver):
             fit=lambda _, at: operator.project(at.extrapolated, y),
             prior=lambda threshold, x, _: (_shrink(x, jnp.maximum(threshold, floor)), None),
             momentum=fista_momentum(config.iterations),
-            stages=np.geomspace(
-                config.first_threshold, config.last_threshold, config.iterations, dtype=np.float32
-            ),
+            stages=np.geomspace(config.first_threshold, config.last_threshold, config.iterations, dtype=np.float32),
         )
 
 
@@ -54,9 +52,7 @@ def _shrink(x: Signals, threshold: Array) -> Signals:
         margins = [(shift, -(length + shift) % size) for length in (height, width)]
         blocks = to_blocks(jnp.pad(x, [(0, 0), *margins, (0, 0)], "edge"), size)
         small = jnp.clip(einsum("...n,kn->...k", blocks, dct_matrix(size)), -bounds, bounds)
-        return from_blocks(einsum("...k,kn->...n", small, dct_matrix(size)))[:, shift:, shift:][
-            :, :height, :width
-        ]
+        return from_blocks(einsum("...k,kn->...n", small, dct_matrix(size)))[:, shift:, shift:][:, :height, :width]
 
     return x - sum(map(removed, range(0, size, 2))) / (size // 2)
 
@@ -84,9 +80,7 @@ class GapTV(Solver):
             owed = at.memory[0] + residual  # the acceleration: what is still unexplained is added back
             return at.current + operator.adjoint_planes(safe_divide(owed + residual, light)), owed
 
-        def prior(
-            _: None, fitted: tuple[Planes, Readings], memory: tuple[Readings, Flow]
-        ) -> tuple[Planes, tuple]:
+        def prior(_: None, fitted: tuple[Planes, Readings], memory: tuple[Readings, Flow]) -> tuple[Planes, tuple]:
             # One step of Chambolle's denoiser is enough, as its flow carries over from the last iteration.
             x, owed = fitted
             flow = ascend(memory[1], x + weight * divergence(memory[1]), 1 / (8 * weight), joint=False)

@@ -35,7 +35,7 @@ def load(model: str | Path | Model) -> Model:
     path = WEIGHTS_FOLDER / f"{model}.safetensors" if model in SHIPPED else Path(model)
     if path.is_dir():
         run = RunFolder(path)
-        config, checkpoint = run.read_config(), run.restore("best") or run.restore("latest")
+        config, checkpoint = (run.read_config(), run.restore("best") or run.restore("latest"))
         if checkpoint is None:
             raise InputError(f"{path}: this run has no checkpoint yet")
         return _assemble(config, checkpoint["weights"])
@@ -53,9 +53,7 @@ def save(model: Model, path: str | Path, *, half: bool = False) -> None:
     config = {"model": model.config.to_dict(), "instrument": model.instrument.config.to_dict()}
     weights = model.weights()
     if half:
-        weights = {
-            name: w.astype(np.float16) if name.endswith("kernel") else w for name, w in weights.items()
-        }
+        weights = {name: w.astype(np.float16) if name.endswith("kernel") else w for name, w in weights.items()}
     write_model_file(path, config, weights)
 
 

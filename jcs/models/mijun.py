@@ -108,8 +108,7 @@ class DADN(nnx.Module):
     def __init__(self, bands: int, rngs: nnx.Rngs):
         wide = 2 * bands
         self.correction = nnx.Sequential(
-            FeedForward(wide, 64, wide, rngs, deviation=START),
-            FeedForward(wide, 64, bands, rngs, deviation=START),
+            FeedForward(wide, 64, wide, rngs, deviation=START), FeedForward(wide, 64, bands, rngs, deviation=START)
         )
         self.down = Conv(bands, wide, rngs, stride=2, deviation=START)
         self.head = nnx.List([Linear(wide, outputs, rngs, deviation=START) for outputs in (wide, wide, 2)])
@@ -130,16 +129,12 @@ class Denoiser(nnx.Module):
         widths = [config.width * 2**level for level in range(LEVELS - 1)]
         self.embed = Conv(bands + 1, config.width, rngs, bias=False, deviation=START)
         self.encoders = nnx.List([MMIT(config, level, rngs) for level in range(LEVELS - 1)])
-        self.downs = nnx.List(
-            [Conv(w, 2 * w, rngs, size=4, stride=2, bias=False, deviation=START) for w in widths]
-        )
+        self.downs = nnx.List([Conv(w, 2 * w, rngs, size=4, stride=2, bias=False, deviation=START) for w in widths])
         self.bottom = MMIT(config, LEVELS - 1, rngs)
         self.ups = nnx.List([Upsample(2 * w, w, rngs) for w in reversed(widths)])
         self.joins = nnx.List([Linear(2 * w, w, rngs, bias=False, deviation=START) for w in reversed(widths)])
         self.decoders = nnx.List([MMIT(config, level, rngs) for level in reversed(range(LEVELS - 1))])
-        self.output = Conv(
-            config.width, bands, rngs, bias=False, deviation=START * (config.start == "fusion")
-        )
+        self.output = Conv(config.width, bands, rngs, bias=False, deviation=START * (config.start == "fusion"))
 
     def __call__(self, x: Features, sigma: Array) -> Features:
         features = jnp.concatenate([jnp.broadcast_to(sigma, (*x.shape[:3], 1)), x], -1)
@@ -163,7 +158,7 @@ class MMIT(nnx.Module):
             attention = MambaInspiredAttention(width, heads, rngs, gate=config.gate, deviation=START)
         else:
             attention = GLAM(width, heads, rngs, global_token=config.attention == "glam", deviation=START)
-        steps = [attention]
+        steps: list[nnx.Module] = [attention]
         if config.mamba != "none":
             size = config.tile // 2**level if config.mamba == "mode-k" else None
             orders: Literal["rows", "two-way"] = "rows" if config.directions == 1 else "two-way"

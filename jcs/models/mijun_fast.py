@@ -10,15 +10,7 @@ from flax import nnx
 from jaxtyping import Array
 
 from jcs.instruments import Instrument
-from jcs.layers.basic import (
-    Features,
-    Linear,
-    Upsample,
-    constant,
-    depth_to_space,
-    pad_to_multiple,
-    space_to_depth,
-)
+from jcs.layers.basic import Features, Linear, Upsample, constant, depth_to_space, pad_to_multiple, space_to_depth
 from jcs.layers.equivariant import ResidualBlock, ScanContext, repeat_pixels
 from jcs.models.base import ModelConfig
 from jcs.models.cassi_network import CassiNetwork
@@ -80,7 +72,9 @@ class MiJUNFast(CassiNetwork):
         z = unfold(
             start=start,
             fit=fit,
-            prior=lambda stage, fitted, features: self.denoiser(*fitted, features, noise, stage.place[...]),
+            prior=lambda stage, fitted, features: self.denoiser(
+                fitted[0], fitted[1], features, noise, stage.place[...]
+            ),
             momentum=np.zeros(self.config.stages),
             stages=self.stages,
             memory=jnp.zeros((*_cells(start).shape[:3], self.config.width)),
@@ -96,16 +90,14 @@ class Stage(nnx.Module):
 
     def __init__(self, config: MiJUNFastConfig, index: int):
         self.peaks, self.cutoffs = constant(config.rank), constant(config.rank, 0.06)
-        self.noise, self.caution = constant(()), constant((), np.log(300 * (1 + index)) / AGILITY)
+        self.noise, self.caution = (constant(()), constant((), np.log(300 * (1 + index)) / AGILITY))
         self.place = nnx.Variable(np.eye(config.stages, dtype=np.float32)[index])
 
     def prior(self, noise_share: Array) -> Prior:
         changes = self.peaks, self.cutoffs, self.noise, self.caution
         peaks, cutoffs, noise, caution = (jnp.exp(AGILITY * change[...]) for change in changes)
         natural = Prior.natural(len(peaks))
-        return Prior(
-            natural.peaks * peaks, natural.cutoffs * cutoffs, natural.noise * noise + caution * noise_share
-        )
+        return Prior(natural.peaks * peaks, natural.cutoffs * cutoffs, natural.noise * noise + caution * noise_share)
 
 
 class Denoiser(nnx.Module):

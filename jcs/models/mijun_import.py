@@ -79,9 +79,7 @@ def import_mijun(path: Path, stages: int = 5) -> tuple[Model, bool]:
             check_values(state[theirs])
             weight = _in_our_layout(theirs, state.pop(theirs).astype(np.float32))
             if weight.size != like.size:
-                raise InputError(
-                    f"its {theirs} has another size than in the released MiJUN, of 256² and 28 bands"
-                )
+                raise InputError(f"its {theirs} has another size than in the released MiJUN, of 256² and 28 bands")
             weights[name] = weight.reshape(like.shape)
         for name in (name for name in state if not UNUSED.search(name)):
             raise InputError(f"the released MiJUN has no {name}: give a checkpoint of that network")
@@ -104,9 +102,7 @@ def _read_state(path: Path) -> tuple[State, bool]:
     if path.suffix.lower() == ".npz":
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > 2**28:
-                raise InputError(
-                    "it is over the limit of 256 MiB, far more than MiJUN's weights: check the file"
-                )
+                raise InputError("it is over the limit of 256 MiB, far more than MiJUN's weights: check the file")
         with np.load(path) as arrays:
             state = dict(arrays)
     else:

@@ -79,9 +79,7 @@ class SSMNet(BlockNetwork):
 def _linear_decoder(matrix: np.ndarray, block_size: int) -> np.ndarray:
     """Each row is the rough estimate for a reading of 1 from one pattern."""
     operator = BlockOperator.from_matrix(matrix, (block_size, block_size, 1))
-    return np.asarray(operator.rough_estimate(jnp.eye(len(matrix))[:, None, None, None])).reshape(
-        matrix.shape
-    )
+    return np.asarray(operator.rough_estimate(jnp.eye(len(matrix))[:, None, None, None])).reshape(matrix.shape)
 
 
 class Stage(nnx.Module):
@@ -117,11 +115,7 @@ def convolutions(width: int, inner_layers: int, rngs: nnx.Rngs) -> nnx.Sequentia
     """f_pre and f_post, whose output starts at zero."""
     layers: list = []
     for inputs in [1] + [width] * inner_layers:
-        layers += [
-            Conv(inputs, width, rngs, bias=False),
-            nnx.BatchNorm(width, momentum=0.95, rngs=rngs),
-            _elu,
-        ]
+        layers += [Conv(inputs, width, rngs, bias=False), nnx.BatchNorm(width, momentum=0.95, rngs=rngs), _elu]
     return nnx.Sequential(*layers, Conv(width, 1, rngs, bias=False, deviation=0), _scale_residual)
 
 

@@ -54,9 +54,7 @@ class SSMNetFast(BlockNetwork):
         y, operator = operator.orthonormalised(y)
         start = operator.rough_estimate(y)
         rows = len(operator.matrix) if operator.rows_used is None else operator.rows_used
-        rows, noise = (
-            per_signal(value, y) * jnp.ones((len(y), 1, 1, 1, 1)) for value in (rows, operator.noise)
-        )
+        rows, noise = (per_signal(value, y) * jnp.ones((len(y), 1, 1, 1, 1)) for value in (rows, operator.noise))
         cells = _cells(start).shape[:3]
         conditions = _conditions(rows[..., 0] / operator.block_size**2, cells, operator.block_size)
 
@@ -101,10 +99,7 @@ class Stage(nnx.Module):
     ) -> tuple[Signals, Features]:
         cells = _cells(x)
         mean = cells.mean(-1, keepdims=True)
-        down, across = (
-            jnp.diff(mean, axis=1, append=mean[:, -1:]),
-            jnp.diff(mean, axis=2, append=mean[:, :, -1:]),
-        )
+        down, across = (jnp.diff(mean, axis=1, append=mean[:, -1:]), jnp.diff(mean, axis=2, append=mean[:, :, -1:]))
         inputs = [cells - mean, 3 * _cells(step), down, across, jnp.broadcast_to(noise, mean.shape)]
         features += self.embed(jnp.concatenate(inputs, -1) / CONTRAST)
         if self.context is not None:

@@ -60,14 +60,14 @@ class TV(Solver):
         def fit(_: None, at: Iterate) -> tuple[Planes, Planes, Readings]:
             misfit = problem.forward(at.extrapolated) - problem.y - problem.softness * at.memory[0]
             dual = at.memory[0] + problem.precondition(misfit, stiffness, problem.softness)
-            return at.current - problem.step * problem.adjoint(dual), at.extrapolated, dual
+            return (at.current - problem.step * problem.adjoint(dual), at.extrapolated, dual)
 
         def prior(_: None, fitted: tuple, memory: tuple[Readings, Flow]) -> tuple[Planes, tuple]:
             x, extrapolated, dual = fitted
             flow = ascend(memory[1], extrapolated, 1 / (16 * problem.step), joint=True)
             return x + problem.step * divergence(flow), (dual, flow)
 
-        memory = jnp.zeros_like(problem.y), (jnp.zeros_like(problem.start), jnp.zeros_like(problem.start))
+        memory = (jnp.zeros_like(problem.y), (jnp.zeros_like(problem.start), jnp.zeros_like(problem.start)))
         return problem.signal(unfold(problem.start, fit, prior, np.ones(problem.iterations), memory=memory))
 
     def _image(self, y: Readings, operator: Operator) -> Problem:
@@ -85,7 +85,7 @@ class TV(Solver):
         )
 
     def _cube(self, y: Readings, operator: CassiOperator) -> Problem:
-        config, spectra = self.config, smooth_spectra(operator.shape[2], self.config.rank)
+        config, spectra = (self.config, smooth_spectra(operator.shape[2], self.config.rank))
         strengths = np.float32((1 + np.arange(len(spectra))) ** -config.decay)
         weighted = InBasis(operator, spectra * strengths[:, None])
         light = (operator.mask**2).mean()
@@ -98,8 +98,7 @@ class TV(Solver):
             adjoint=weighted.adjoint,
             precondition=lambda v, a, b: filtered(v, 1 / (a * gram + b)),
             signal=weighted.cube,
-            softness=config.cube_softness * light
-            + config.noise_weight * per_signal(operator.noise, y) * light**0.5,
+            softness=config.cube_softness * light + config.noise_weight * per_signal(operator.noise, y) * light**0.5,
             step=config.cube_step,
             iterations=config.cube_iterations,
         )
@@ -109,9 +108,7 @@ def _largest_gain(problem: Problem) -> Array:
     """The largest eigenvalue of the preconditioned AAᵀ, by power iteration."""
 
     def multiply(_: int, v: Readings) -> Readings:
-        return problem.precondition(
-            problem.forward(problem.adjoint(v / jnp.linalg.norm(v.ravel()))), 1.0, 0.0
-        )
+        return problem.precondition(problem.forward(problem.adjoint(v / jnp.linalg.norm(v.ravel()))), 1.0, 0.0)
 
     probe = jnp.sin(jnp.arange(problem.y.size, dtype=jnp.float32) ** 1.5).reshape(problem.y.shape) + 0.1
     return 1.05 * jnp.linalg.norm(jax.lax.fori_loop(0, 15, multiply, probe).ravel())

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import typing
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,8 @@ from jcs.jit import jit
 
 Signals = Float[Array, "batch height width channels"]
 Readings = Float[Array, "batch ..."]
+# For what is done to a measurement both inside jit and before it.
+AnyArray = TypeVar("AnyArray", Array, np.ndarray)
 Window = tuple[slice, slice]
 
 # A GPU's default float32 product keeps only 10 bits of each factor, which caps PSNR and breaks adjoints.
@@ -79,11 +81,11 @@ class Operator:
         """A quick linear reconstruction, to start from."""
         return self.project(jnp.zeros((len(y), *self.shape)), y)
 
-    def brightness(self, y: Readings) -> float:
+    def brightness(self, y: np.ndarray) -> float:
         """About how bright the brightest part of the scene is."""
-        return float(jnp.abs(self.rough_estimate(y)).max())
+        return float(jnp.abs(self.rough_estimate(jnp.asarray(y))).max())
 
-    def canonical(self, y: Readings) -> tuple[Readings, Self, Callable[[Signals], Signals]]:
+    def canonical(self, y: AnyArray) -> tuple[AnyArray, Self, Callable[[AnyArray], AnyArray]]:
         """The same problem in the one form that models solve, and the way back from its solution."""
         return y, self, lambda x: x
 

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jcs.errors import InputError
-from jcs.operators.base import Operator, Signals, Window, einsum, static
+from jcs.operators.base import AnyArray, Operator, Signals, Window, einsum, static
 from jcs.operators.matrices import cosines, natural_variances
 
 BlockReadings = Float[Array, "batch rows columns channels measurements"]
@@ -34,9 +34,7 @@ class BlockOperator(Operator, kind="block"):
     def from_matrix(cls, matrix: np.ndarray, shape: tuple[int, int, int], **fields: Any) -> Self:
         matrix = np.asarray(matrix, np.float32)
         if matrix.ndim != 2 or math.isqrt(matrix.shape[1]) ** 2 != matrix.shape[1]:
-            raise InputError(
-                f"a sensing matrix needs one column a pixel of a square block, not {matrix.shape}"
-            )
+            raise InputError(f"a sensing matrix needs one column a pixel of a square block, not {matrix.shape}")
         if not matrix.any():
             raise InputError("the sensing matrix is all zeros")
         return cls(matrix=matrix, shape=shape, **fields)
@@ -56,7 +54,7 @@ class BlockOperator(Operator, kind="block"):
     @property
     def reading_shape(self) -> tuple[int, ...]:
         height, width, channels = self.shape
-        return -(-height // self.block_size), -(-width // self.block_size), channels, len(self.matrix)
+        return (-(-height // self.block_size), -(-width // self.block_size), channels, len(self.matrix))
 
     def forward(self, x: Signals) -> BlockReadings:
         return self._used(einsum("...n,mn->...m", self._blocks(x, jnp.pad), self.matrix))
@@ -91,18 +89,18 @@ class BlockOperator(Operator, kind="block"):
         whiten, decoder = _linear_decoder(operator.matrix)
         return self.decode(self._used(einsum("...m,km->...k", y, whiten)), decoder)
 
-    def brightness(self, y: BlockReadings) -> float:
+    def brightness(self, y: np.ndarray) -> float:
         response = np.asarray(self.matrix).sum(1)  # to a flat block of ones
         if np.linalg.norm(response) < 1e-3 * np.linalg.norm(self.matrix):
             return float(np.linalg.norm(y, axis=-1).max() / np.linalg.norm(self.matrix))  # blind to the mean
         return float(np.abs(np.asarray(y) @ response).max() / (response @ response))
 
-    def canonical(self, y: BlockReadings) -> tuple[BlockReadings, Self, Callable[[Signals], Signals]]:
+    def canonical(self, y: AnyArray) -> tuple[AnyArray, Self, Callable[[AnyArray], AnyArray]]:
         """Grey images of whole blocks: channels join the batch, and the padding is solved for too."""
         batch, rows, columns, channels, count = y.shape
         height, width, _ = self.shape
 
-        def restore(x: Signals) -> Signals:
+        def restore(x: AnyArray) -> AnyArray:
             return x[:, :height, :width].reshape(batch, channels, height, width).transpose(0, 2, 3, 1)
 
         planes = y.transpose(0, 3, 1, 2, 4).reshape(-1, rows, columns, 1, count)
@@ -127,7 +125,7 @@ class BlockOperator(Operator, kind="block"):
         size = self.block_size
         for rows, columns in windows:
             part = y[:, rows.start // size : rows.stop // size, columns.start // size : columns.stop // size]
-            yield part, self.replace(shape=(part.shape[1] * size, part.shape[2] * size, self.shape[2]))
+            yield (part, self.replace(shape=(part.shape[1] * size, part.shape[2] * size, self.shape[2])))
 
 
 def _linear_decoder(matrix: Any) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from jcs.errors import InputError
 from jcs.jit import jit
-from jcs.operators.base import Operator, Signals, Window, static
+from jcs.operators.base import AnyArray, Operator, Signals, Window, static
 from jcs.operators.gaussian_prior import smooth_estimate
 
 Planes = Float[Array, "batch bands height width"]
@@ -43,7 +43,7 @@ class CassiOperator(Operator, kind="cassi"):
             mask=np.ascontiguousarray(mask.transpose(2, 0, 1)),
             offsets=tuple(round(float(offset - first), 6) for offset in offsets),
             axis=axis,
-            shape=(*mask.shape[:2], len(offsets)),
+            shape=(mask.shape[0], mask.shape[1], len(offsets)),
             **fields,
         )
 
@@ -102,26 +102,24 @@ class CassiOperator(Operator, kind="cassi"):
         y, operator, restore = self.canonical(y)
         return restore(smooth_estimate(operator, y))
 
-    def brightness(self, y: Captures) -> float:
+    def brightness(self, y: np.ndarray) -> float:
         white = float(np.mean(self.mask)) * len(self.offsets)  # what a scene of ones gives, on average
         rows = np.asarray(y) if self.axis == 1 else np.asarray(y).swapaxes(1, 2)
         # Averaging a few rows, each with its own stretch of mask, evens the code out.
         strips = np.array_split(rows, max(1, rows.shape[1] // 16), axis=1)
         return max(float(strip.mean(1).max()) for strip in strips) / white
 
-    def canonical(self, y: Captures) -> tuple[Captures, Self, Callable[[Signals], Signals]]:
+    def canonical(self, y: AnyArray) -> tuple[AnyArray, Self, Callable[[AnyArray], AnyArray]]:
         """Turned and mirrored so that later bands fall further right."""
-        turned, direction = self.axis == 0, 1 if self.offsets[-1] >= self.offsets[0] else -1
+        turned, direction = (self.axis == 0, 1 if self.offsets[-1] >= self.offsets[0] else -1)
 
         def orient(planes: Any) -> Any:
-            return (
-                None if planes is None else (planes.swapaxes(-1, -2) if turned else planes)[..., ::direction]
-            )
+            return None if planes is None else (planes.swapaxes(-1, -2) if turned else planes)[..., ::direction]
 
-        def restore(x: Signals) -> Signals:
+        def restore(x: AnyArray) -> AnyArray:
             return x[:, :, ::direction].swapaxes(1, 2) if turned else x[:, :, ::direction]
 
-        mask = orient(self.mask)
+        mask: Any = orient(self.mask)
         offsets = self.offsets if direction == 1 else tuple(round(self.spread - o, 6) for o in self.offsets)
         shape = (*mask.shape[-2:], len(offsets))
         return (
@@ -156,10 +154,8 @@ class CassiOperator(Operator, kind="cassi"):
                 shape=(rows.stop - rows.start, columns.stop - columns.start, bands),
             )
             # What the estimate leaves unexplained is shared out by how much light each side can send.
-            share = np.minimum(
-                np.asarray(_gram_diagonal(part)) / np.maximum(light[:, rows, sensor], 1e-12), 1
-            )
-            yield _forward(part, guess[:, rows, columns]) + share * unexplained[:, rows, sensor], part
+            share = np.minimum(np.asarray(_gram_diagonal(part)) / np.maximum(light[:, rows, sensor], 1e-12), 1)
+            yield (_forward(part, guess[:, rows, columns]) + share * unexplained[:, rows, sensor], part)
 
     def _disperse(self, x: Planes, mask: Array) -> Captures:
         coded = x * mask

@@ -34,9 +34,7 @@ class Prior(NamedTuple):
 
     def spectrum(self, height: int, width: int) -> Spectrum:
         squared = jnp.fft.fftfreq(padded(height))[:, None] ** 2 + jnp.fft.rfftfreq(padded(width)) ** 2
-        return self.peaks[:, None, None] / (
-            1 + squared * jnp.sqrt(squared) / self.cutoffs[:, None, None] ** 3
-        )
+        return self.peaks[:, None, None] / (1 + squared * jnp.sqrt(squared) / self.cutoffs[:, None, None] ** 3)
 
 
 def posterior_mean(
@@ -60,19 +58,11 @@ def posterior_mean(
         effect = response + following / progress * effect
         whitened_effect = filtered(effect, 1 / gram)
         size = following / (dot(effect, whitened_effect) + 1e-15)
-        return (
-            z + size[..., None] * direction,
-            whitened - size * whitened_effect,
-            direction,
-            effect,
-            following,
-        ), None
+        return (z + size[..., None] * direction, whitened - size * whitened_effect, direction, effect, following), None
 
     z = jnp.zeros((len(y), len(problem.basis), height, width))
     whitened = filtered(problem.operator.drop_invalid(y), 1 / gram)
-    return jax.lax.scan(step, (z, whitened, z, jnp.zeros_like(y), jnp.ones((len(y), 1, 1))), length=steps)[0][
-        0
-    ]
+    return jax.lax.scan(step, (z, whitened, z, jnp.zeros_like(y), jnp.ones((len(y), 1, 1))), length=steps)[0][0]
 
 
 def smooth_estimate(operator: "CassiOperator", y: "Captures", steps: int = 30) -> Signals:
@@ -83,9 +73,7 @@ def smooth_estimate(operator: "CassiOperator", y: "Captures", steps: int = 30) -
 
 def dispersion(problem: InBasis) -> Float[np.ndarray, "rank 1 frequencies"]:
     """How much of each frequency along the rows survives each component's streak."""
-    return np.float32(np.abs(np.fft.rfft(problem.taps, padded(problem.operator.reading_shape[1]))) ** 2)[
-        :, None
-    ]
+    return np.float32(np.abs(np.fft.rfft(problem.taps, padded(problem.operator.reading_shape[1]))) ** 2)[:, None]
 
 
 def padded(length: int) -> int:
@@ -104,7 +92,7 @@ def filtered(planes: Array, response: Array) -> Array:
 def _expected_gram(problem: InBasis, prior: Prior) -> tuple[Spectrum, Array]:
     """The mask's mean passes the scene's own spectrum. Its pattern scatters the scene's power over its own."""
     mask = problem.operator.mask
-    spectrum, streaks = prior.spectrum(*problem.operator.reading_shape), dispersion(problem)
+    spectrum, streaks = (prior.spectrum(*problem.operator.reading_shape), dispersion(problem))
     power = spectrum.mean((1, 2), keepdims=True)
     mean = mask.mean((-3, -2, -1))[..., None, None]
     pattern = _pattern_spectrum(mask - mean[..., None], *problem.operator.reading_shape)
@@ -115,11 +103,8 @@ def _expected_gram(problem: InBasis, prior: Prior) -> tuple[Spectrum, Array]:
 def _pattern_spectrum(pattern: Array, height: int, width: int) -> Spectrum:
     """From the correlation of near neighbours, as a real mask's openings span several pixels."""
     spectrum = variance = (pattern**2).mean((-3, -2, -1))[..., None, None] + 1e-15
-    for axis, frequencies in (
-        (-2, np.fft.fftfreq(padded(height))[:, None]),
-        (-1, np.fft.rfftfreq(padded(width))),
-    ):
-        shape = 1.0
+    for axis, frequencies in ((-2, np.fft.fftfreq(padded(height))[:, None]), (-1, np.fft.rfftfreq(padded(width)))):
+        shape = jnp.ones(())
         for lag in (1, 2):
             covariance = (pattern * jnp.roll(pattern, lag, axis)).mean((-3, -2, -1))[..., None, None]
             shape += 2 * covariance / variance * np.cos(2 * np.pi * lag * frequencies)

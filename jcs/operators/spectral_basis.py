@@ -77,10 +77,7 @@ def _streak_pair(taps: np.ndarray) -> tuple:
     @jax.custom_vjp
     def gather(y: "Captures") -> Components:
         y = jax.lax.optimization_barrier(y)[:, None]
-        terms = [
-            taps[:, s, None, None] * jax.lax.slice_in_dim(y, s, s + y.shape[-1] - spread, axis=3)
-            for s in shifts
-        ]
+        terms = [taps[:, s, None, None] * jax.lax.slice_in_dim(y, s, s + y.shape[-1] - spread, axis=3) for s in shifts]
         return jax.lax.optimization_barrier(functools.reduce(jax.lax.add, terms))
 
     disperse.defvjp(lambda z: (disperse(z), None), lambda _, d: (gather(d),))

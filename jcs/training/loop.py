@@ -50,11 +50,7 @@ def train(
     data = open_data(experiment)
     say(data.description)
     model, layout = initial_model(experiment, data), Layout(experiment)
-    with (
-        claim(workdir, experiment) as run,
-        _signals_noted() as signals,
-        Curves(run.path / "curves") as curves,
-    ):
+    with claim(workdir, experiment) as run, _signals_noted() as signals, Curves(run.path / "curves") as curves:
         _Training(experiment, model, layout, data, run, curves, say).run(signals, on_step)
     return load(run.path)
 
@@ -70,7 +66,7 @@ class _Training:
         curves: Curves,
         say: Callable[[str], None],
     ):
-        self.experiment, self.model, self.layout, self.data = experiment, model, layout, data
+        self.experiment, self.model, self.layout, self.data = (experiment, model, layout, data)
         self.folder, self.curves, self.say = folder, curves, say
         state, self.seconds = initial_state(model, experiment), 0.0
         if latest := folder.restore("latest"):
@@ -82,10 +78,7 @@ class _Training:
 
     @property
     def fraction(self) -> float:
-        return min(
-            1,
-            max(self.step / self.experiment.steps, self.seconds / 60 / (self.experiment.minutes or math.inf)),
-        )
+        return min(1, max(self.step / self.experiment.steps, self.seconds / 60 / (self.experiment.minutes or math.inf)))
 
     def run(self, signals: list[int], on_step: Callable[[Progress], None]) -> None:
         experiment = self.experiment
@@ -96,20 +89,15 @@ class _Training:
             f"{experiment.model.kind}: {self.model.parameter_count():,} parameters, batches of {experiment.batch_size} "
             f"({self.layout.microbatch} at once) on {self.layout.mesh.size} {jax.default_backend()} device(s)"
         )
-        take_step, first_step = make_step(self.model, experiment, self.layout), self.step
+        take_step, first_step = (make_step(self.model, experiment, self.layout), self.step)
         stream = batches(
-            self.data.pools,
-            experiment.patches,
-            experiment.batch_size,
-            experiment.seed,
-            self.step,
-            experiment.steps,
+            self.data.pools, experiment.patches, experiment.batch_size, experiment.seed, self.step, experiment.steps
         )
         started = time.monotonic()
         for batch in stream:
             rate = experiment.optimiser.rate_at(self.fraction)
-            self.state, loss = take_step(self.state, self.layout.shard(batch), np.float32(rate))
-            loss, elapsed = float(loss), time.monotonic() - started
+            self.state, mean_loss = take_step(self.state, self.layout.shard(batch), np.float32(rate))
+            loss, elapsed = float(mean_loss), time.monotonic() - started
             self.step += 1
             elapsed, stop = _agree(elapsed, max(signals, default=0))
             if self.step > first_step + 1:  # the first step is mostly compilation
@@ -142,11 +130,9 @@ class _Training:
         state: TrainState = jax.device_get(self.state)
         if due:
             score = validate(
-                self.model.with_weights(state.weights()), self.data.validation, self.curves, self.step
+                self.model.with_weights(state.weights()), self.data.validation, self.curves, self.step, self.seconds
             )
-            self.say(
-                f"Step {self.step}: {score:.2f} dB on validation{' (best)' if score > self.best_score else ''}"
-            )
+            self.say(f"Step {self.step}: {score:.2f} dB on validation{' (best)' if score > self.best_score else ''}")
             if score > self.best_score:
                 self.best_score = score
                 self.folder.save(

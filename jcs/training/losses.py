@@ -21,9 +21,7 @@ class Loss(Config, kind="loss"):
 
     def __post_init__(self) -> None:
         weights = (self.mse, self.ssim, self.edge, self.charbonnier, self.rmse)
-        self.require(
-            min(weights) >= 0 < max(weights), "mse", "positive unless another weight is, and none negative"
-        )
+        self.require(min(weights) >= 0 < max(weights), "mse", "positive unless another weight is, and none negative")
 
     def __call__(self, estimate: Signals, truth: Signals) -> Array:
         error = estimate - truth

@@ -67,6 +67,4 @@ def _muon() -> optax.GradientTransformation:
     def match_adam(updates: Any, _: Any) -> Any:
         return jax.tree.map(lambda u: 0.2 * math.sqrt(max(u.shape[-2:])) * u, updates)
 
-    return optax.chain(
-        optax.contrib.scale_by_muon(weight_dimension_numbers=matrix_axes), optax.stateless(match_adam)
-    )
+    return optax.chain(optax.contrib.scale_by_muon(weight_dimension_numbers=matrix_axes), optax.stateless(match_adam))

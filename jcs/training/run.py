@@ -33,16 +33,14 @@ def claim(workdir: str | Path, experiment: Experiment) -> Iterator[RunFolder]:
                 run.path.mkdir(parents=True, exist_ok=True)
                 held.enter_context(filelock.FileLock(run.path / ".lock", blocking=False))
             except filelock.Timeout as error:
-                raise InputError(
-                    f"{workdir}: another run is training here: choose a new --workdir"
-                ) from error
+                raise InputError(f"{workdir}: another run is training here: choose a new --workdir") from error
             except OSError as error:
                 raise InputError(
                     f"{workdir}: cannot write here ({error.strerror}): choose another --workdir"
                 ) from error
             if run.config_file.exists():
                 # Through the config classes, so that fields added since then take their defaults.
-                stored, wanted = _identity(from_dict(run.read_config())), _identity(experiment)
+                stored, wanted = (_identity(from_dict(run.read_config())), _identity(experiment))
                 for field in (field for field in wanted if stored.get(field) != wanted[field]):
                     raise InputError(
                         f"{workdir} belongs to another config ({field} is {stored.get(field)} there and "
@@ -72,7 +70,7 @@ def _named_leaves(tree: Any) -> dict[str, np.ndarray]:
 
 
 def _identity(experiment: Experiment) -> dict[str, Any]:
-    fields = {}
+    fields: dict[str, Any] = {}
     for name, value in json.loads(json.dumps(experiment.to_dict())).items():
         if isinstance(value, dict):
             fields |= {f"{name}.{inner}": inner_value for inner, inner_value in value.items()}

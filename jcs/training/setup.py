@@ -31,9 +31,7 @@ def open_data(experiment: Experiment) -> TrainingData:
     if experiment.val is not None or has_splits(experiment.data):
         val = open_source(experiment.val or experiment.data, "val")
     elif len(train) == 1:
-        val = dataclasses.replace(
-            train, description="the training scene itself, so pass --val for a fair score"
-        )
+        val = dataclasses.replace(train, description="the training scene itself, so pass --val for a fair score")
     else:
         held_out = _spread(len(train), -(-len(train) // 20))
         val = _subset(train, held_out, f"{len(held_out)} held out of them")
@@ -63,10 +61,9 @@ def initial_model(experiment: Experiment, data: TrainingData) -> Model:
         raise InputError(
             f"--init {experiment.init} is a {donor.config.kind} model, but the config trains {experiment.model.kind}"
         )
-    same_pattern = donor and donor.instrument and config.keeps_pattern_of(donor.instrument.config)
-    pattern = (
-        donor.instrument.stored_pattern if same_pattern else config.initial_pattern(examples, experiment.seed)
-    )
+    old = None if donor is None else donor.instrument
+    same_pattern = old is not None and config.keeps_pattern_of(old.config)
+    pattern = old.stored_pattern if old and same_pattern else config.initial_pattern(examples, experiment.seed)
     model = experiment.model.build(config.build(pattern), nnx.Rngs(experiment.seed))
     if donor is None:
         return model

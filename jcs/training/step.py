@@ -50,11 +50,9 @@ class Layout:
     """How a batch is cut into microbatches, and each of those over the devices."""
 
     def __init__(self, experiment: Experiment):
-        size, most = experiment.batch_size, experiment.microbatch or experiment.batch_size
+        size, most = (experiment.batch_size, experiment.microbatch or experiment.batch_size)
         if experiment.microbatch is None and jax.default_backend() == "cpu":
-            most = max(
-                CPU_PIXELS // (experiment.patches.row * experiment.patches.size**2), jax.process_count()
-            )
+            most = max(CPU_PIXELS // (experiment.patches.row * experiment.patches.size**2), jax.process_count())
         self.microbatch = max(count for count in range(1, most + 1) if size % count == 0)
         used = max(count for count in range(1, jax.device_count() + 1) if self.microbatch % count == 0)
         if jax.process_count() > 1 and used < jax.device_count():
@@ -74,9 +72,7 @@ class Layout:
         return jax.make_array_from_callback(array.shape, NamedSharding(self.mesh, spec), array.__getitem__)
 
 
-def make_step(
-    model: Model, experiment: Experiment, layout: Layout
-) -> Callable[..., tuple[TrainState, Array]]:
+def make_step(model: Model, experiment: Experiment, layout: Layout) -> Callable[..., tuple[TrainState, Array]]:
     """Returns step(state, batch, learning_rate) -> (state, loss). A step that is not finite changes no weight."""
     optimiser = experiment.optimiser.build()
     template = nnx.clone(model)
@@ -84,9 +80,7 @@ def make_step(
     template.set_attributes(nnx.BatchNorm, axis_name=AXIS, raise_if_not_found=False)
 
     def loss_of(parameters: Weights, buffers: Weights, x: Array, keys: PRNGKeyArray) -> tuple[Array, Weights]:
-        working = {
-            k: w.astype(experiment.precision) if k.endswith("kernel") else w for k, w in parameters.items()
-        }
+        working = {k: w.astype(experiment.precision) if k.endswith("kernel") else w for k, w in parameters.items()}
         network = template.with_weights(working | buffers)
         assert network.instrument is not None
         estimate = network(*network.instrument.measure_for_training(x, keys))
@@ -113,18 +107,12 @@ def make_step(
 
         taken = TrainState(state.step + 1, parameters, buffers, averaged, moments, 0 * state.failures)
         dropped = state._replace(step=state.step + 1, failures=state.failures + 1)
-        finite = jnp.isfinite(
-            sum(leaf.sum() for leaf in jax.tree.leaves((loss, parameters, buffers, moments)))
-        )
+        finite = jnp.isfinite(sum(leaf.sum() for leaf in jax.tree.leaves((loss, parameters, buffers, moments))))
         return optax.tree.where(finite, taken, dropped), loss
 
     everywhere, by_patch = PartitionSpec(), PartitionSpec(None, AXIS)
     sharded = jax.shard_map(
-        step,
-        mesh=layout.mesh,
-        in_specs=(everywhere, by_patch, everywhere),
-        out_specs=everywhere,
-        check_vma=False,
+        step, mesh=layout.mesh, in_specs=(everywhere, by_patch, everywhere), out_specs=everywhere, check_vma=False
     )
     return jit(sharded, donate_argnums=0)
 
@@ -132,8 +120,6 @@ def make_step(
 def _patch_keys(seed: int, step: Array, shape: tuple[int, ...], microbatch: int) -> PRNGKeyArray:
     """A key for each of this device's patches, from its place in the whole batch."""
     microbatches, local = shape
-    places = (
-        microbatch * jnp.arange(microbatches)[:, None] + local * jax.lax.axis_index(AXIS) + jnp.arange(local)
-    )
+    places = microbatch * jnp.arange(microbatches)[:, None] + local * jax.lax.axis_index(AXIS) + jnp.arange(local)
     key = jax.random.fold_in(jax.random.key(seed), step)
     return jax.vmap(jax.random.fold_in, (None, 0))(key, places.ravel()).reshape(shape)

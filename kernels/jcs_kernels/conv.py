@@ -17,9 +17,7 @@ from jcs_kernels.winograd import Images
 Padding = tuple[tuple[int, int], tuple[int, int]]
 
 
-def conv2d(
-    x: Images, kernel: Float[Array, "rows columns inputs outputs"], padding: Padding | None = None
-) -> Images:
+def conv2d(x: Images, kernel: Float[Array, "rows columns inputs outputs"], padding: Padding | None = None) -> Images:
     """Cross-correlation with zero padding, which by default keeps the size."""
     same = _same(kernel)
     if jax.default_backend() != "cpu":
@@ -29,9 +27,7 @@ def conv2d(
     return _dense_cpu(x, kernel, padding or same)
 
 
-def depthwise_conv2d(
-    x: Images, taps: Float[Array, "rows columns channels"], padding: Padding | None = None
-) -> Images:
+def depthwise_conv2d(x: Images, taps: Float[Array, "rows columns channels"], padding: Padding | None = None) -> Images:
     """As `conv2d`, with one filter a channel."""
     return _depthwise(x, taps, padding or _same(taps))
 
@@ -87,9 +83,7 @@ def _depthwise(x: Images, taps: Array, padding: Padding) -> Images:
     padded = _pad_once(x, padding)
     rows, columns = taps.shape[:2]
     height, width = padded.shape[1] - rows + 1, padded.shape[2] - columns + 1
-    shifts = [
-        padded[:, i : i + height, j : j + width] * taps[i, j] for i in range(rows) for j in range(columns)
-    ]
+    shifts = [padded[:, i : i + height, j : j + width] * taps[i, j] for i in range(rows) for j in range(columns)]
     return sum(shifts[1:], shifts[0])
 
 

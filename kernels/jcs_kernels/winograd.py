@@ -18,9 +18,7 @@ def _transforms() -> list[np.ndarray]:
     def evaluate(terms: int) -> np.ndarray:
         return np.vstack([np.vander([0, 1, -1, 2, -2], terms, increasing=True), np.eye(terms)[-1]])
 
-    return [
-        np.kron(m, m).astype(np.float32) for m in (np.linalg.inv(evaluate(6)).T, evaluate(3), evaluate(4).T)
-    ]
+    return [np.kron(m, m).astype(np.float32) for m in (np.linalg.inv(evaluate(6)).T, evaluate(3), evaluate(4).T)]
 
 
 _INPUT, _KERNEL, _OUTPUT = _transforms()
@@ -29,9 +27,7 @@ _INPUT, _KERNEL, _OUTPUT = _transforms()
 def suits(x: Images, kernel: Array) -> bool:
     """The transforms pay off from about 64 channels, and need float32's precision."""
     whole_tiles = x.shape[1] % 4 == 0 and x.shape[2] % 4 == 0
-    return (
-        kernel.shape[:2] == (3, 3) and min(kernel.shape[2:]) >= 64 and whole_tiles and x.dtype == jnp.float32
-    )
+    return kernel.shape[:2] == (3, 3) and min(kernel.shape[2:]) >= 64 and whole_tiles and x.dtype == jnp.float32
 
 
 def transform_input(x: Images) -> Float[Array, "36 tiles channels"]:

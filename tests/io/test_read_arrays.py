@@ -21,9 +21,7 @@ def save_matlab_73(path, **arrays):
     with h5py.File(path, "w", userblock_size=512) as file:
         for name, array in arrays.items():
             file[name] = array.T
-            file[name].attrs["MATLAB_class"] = np.bytes_(
-                {"float64": "double"}.get(array.dtype.name, "uint16")
-            )
+            file[name].attrs["MATLAB_class"] = np.bytes_({"float64": "double"}.get(array.dtype.name, "uint16"))
         file["note"] = np.full((4, 3), 65, np.uint16)
         file["note"].attrs["MATLAB_class"] = np.bytes_("char")
     with path.open("r+b") as file:
@@ -57,9 +55,7 @@ SAVERS = {
     "batch.npy": lambda path: np.save(path, BANDS_FIRST[None]),
     "big-endian.npy": lambda path: np.save(path, np.asfortranarray(CUBE.astype(">u2"))),
     "a.npz": lambda path: np.savez_compressed(path, cube=CUBE, gain=np.ones(5)),
-    "v5 é.MAT": lambda path: scipy.io.savemat(
-        str(path), {"x": CUBE, "step": 2, "note": "hi"}, appendmat=False
-    ),
+    "v5 é.MAT": lambda path: scipy.io.savemat(str(path), {"x": CUBE, "step": 2, "note": "hi"}, appendmat=False),
     "v73.mat": lambda path: save_matlab_73(path, x=CUBE),
     "a.h5": save_hdf5,
     "pages.tif": save_pages,
@@ -99,12 +95,7 @@ def test_a_cut_file_is_a_one_line_error_or_still_whole(tmp_path, name, caplog):
 def test_envi(tmp_path, interleave, byte_order):
     metadata = {"wavelength": [0.4, 0.5, 0.6, 0.7, 0.8], "wavelength units": "Micrometers"}
     envi.save_image(
-        str(tmp_path / "a.hdr"),
-        CUBE,
-        interleave=interleave,
-        byteorder=byte_order,
-        ext=".raw",
-        metadata=metadata,
+        str(tmp_path / "a.hdr"), CUBE, interleave=interleave, byteorder=byte_order, ext=".raw", metadata=metadata
     )
     for name in ("a.hdr", "a.raw"):
         np.testing.assert_array_equal(read_array(tmp_path / name), CUBE, strict=True)
@@ -175,7 +166,7 @@ def test_matlab_classes_decide_the_scale(tmp_path):
 
 
 def test_band_axis_is_asked_for_only_when_nothing_settles_it(tmp_path):
-    cube, path = np.random.default_rng(3).random((28, 30, 40), np.float32), tmp_path / "a.npy"
+    cube, path = (np.random.default_rng(3).random((28, 30, 40), np.float32), tmp_path / "a.npy")
     np.save(path, cube)
     with pytest.raises(InputError, match="28 bands first or 40 last: pass --band-axis"):
         read_scene(path)
@@ -213,9 +204,7 @@ def test_missing_unknown_and_absurd_files(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("x", (10**6, 10**6), "f4", chunks=(8, 8))
     with (tmp_path / "a.npy").open("wb") as file:
-        np.lib.format.write_array_header_1_0(
-            file, {"descr": "<f4", "fortran_order": False, "shape": (10**6,) * 2}
-        )
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (10**6,) * 2})
     expected = {"b.png": "no such file", "a.docx": "not a known format", "a.h5": "limit", "a.npy": "limit"}
     for name, message in expected.items():
         with pytest.raises(InputError, match=f"{name}: .*{message}"):

@@ -61,9 +61,7 @@ def test_one_bit_is_zero_or_one(tmp_path, suffix):
 def test_sixteen_bit_png_keeps_every_bit(tmp_path, colour_type, channels, kept):
     pixels = np.random.default_rng(1).integers(0, 65536, (5, 7, channels)).astype(">u2")
     (tmp_path / "a.png").write_bytes(png_bytes(7, 5, 16, colour_type, [row.tobytes() for row in pixels]))
-    np.testing.assert_allclose(
-        read_scene(tmp_path / "a.png").values, pixels[..., :kept].squeeze() / 65535, 1e-6
-    )
+    np.testing.assert_allclose(read_scene(tmp_path / "a.png").values, pixels[..., :kept].squeeze() / 65535, 1e-6)
 
 
 def test_fourth_band_of_a_deep_tiff_is_alpha_only_if_opaque(tmp_path):

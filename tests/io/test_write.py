@@ -15,9 +15,7 @@ from jcs.io.read import read_scene
 from jcs.io.scene import Scene
 from jcs.io.write import check_format, write_scene
 
-CUBE = Scene.from_array(
-    np.random.default_rng(0).integers(0, 65536, (6, 8, 4), np.uint16), [450, 500, 550.5, 600]
-)
+CUBE = Scene.from_array(np.random.default_rng(0).integers(0, 65536, (6, 8, 4), np.uint16), [450, 500, 550.5, 600])
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".NPY", ".npz", ".MAT", ".h5", ".tif", ".hdr", ".HDR"])
@@ -25,7 +23,7 @@ def test_random_scenes_read_back_the_same(tmp_path, suffix):
     rng = np.random.default_rng(1)
     path = tmp_path / "new" / f"é v1.2{suffix}"
     for _ in range(30):
-        height, width, bands = rng.integers(2, 12), rng.integers(2, 12), rng.choice([1, 2, 3, 4, 9])
+        height, width, bands = (rng.integers(2, 12), rng.integers(2, 12), rng.choice([1, 2, 3, 4, 9]))
         dtype = rng.choice(["bool", "uint8", "uint16", "int16", "int64", "float32", "float64"])
         array = rng.integers(0, 2 if dtype == "bool" else 256, (height, width, bands)).astype(dtype).squeeze()
         wavelengths = np.sort(rng.uniform(400, 900, bands)) if rng.random() < 0.5 else None
@@ -77,9 +75,7 @@ def test_pictures_are_clipped_not_wrapped(tmp_path, suffix):
         assert np.array(image)[0, ::8].tolist() == [0, 153, 255]
 
 
-@pytest.mark.parametrize(
-    ("name", "message"), [("a.png", "not 4 bands"), ("a.xyz", "suffix"), ("a", "suffix")]
-)
+@pytest.mark.parametrize(("name", "message"), [("a.png", "not 4 bands"), ("a.xyz", "suffix"), ("a", "suffix")])
 def test_unfit_formats_are_refused(tmp_path, name, message):
     with pytest.raises(InputError, match=message):
         check_format(tmp_path / name, 4)
@@ -126,8 +122,7 @@ def test_inputs_are_never_overwritten(tmp_path, monkeypatch, output, given):
 
 @pytest.mark.parametrize("name", ["old.txt", "new/folder/a.txt"])
 @pytest.mark.parametrize(
-    ("failure", "raised"),
-    [(OSError(errno.ENOSPC, "No space"), InputError), (KeyboardInterrupt(), KeyboardInterrupt)],
+    ("failure", "raised"), [(OSError(errno.ENOSPC, "No space"), InputError), (KeyboardInterrupt(), KeyboardInterrupt)]
 )
 def test_failure_leaves_nothing_behind(tmp_path, name, failure, raised):
     (tmp_path / "old.txt").write_text("old")

@@ -79,9 +79,7 @@ def choose_implementation(implementation: str = "auto", dtype: DTypeLike = jnp.f
             return "cpu"
         return "pallas" if _runs_kernel(device) and not too_wide else "associative"
     if implementation == "pallas" and too_wide:
-        raise ValueError(
-            f"the pallas scan computes in float32: use implementation='auto' for {jnp.dtype(dtype)}"
-        )
+        raise ValueError(f"the pallas scan computes in float32: use implementation='auto' for {jnp.dtype(dtype)}")
     if implementation == "pallas" and not (_kernel_mode.value or _runs_kernel(device)):
         raise ValueError(
             f"the pallas scan cannot run on {device.device_kind} with JAX {jax.__version__}: it needs an "
@@ -140,9 +138,7 @@ def _check_arguments(
     u: Array, delta: Array, A: Array, B: Array, C: Array, D: Array | None, state: Array | None
 ) -> None:
     if u.ndim < 3 or A.ndim < 2 or u.size == 0 or A.size == 0:
-        raise ValueError(
-            f"u must be (batch, length, channels) and A (channels, state), not {u.shape} and {A.shape}"
-        )
+        raise ValueError(f"u must be (batch, length, channels) and A (channels, state), not {u.shape} and {A.shape}")
     if not jnp.issubdtype(u.dtype, jnp.floating):
         raise ValueError(f"u must be floating point, not {u.dtype}")
     *directions, batch, length, channels = u.shape
@@ -156,6 +152,4 @@ def _check_arguments(
         ("initial_state", state, (batch, channels, size)),
     ):
         if value is not None and jnp.shape(value) != (*directions, *shape):
-            raise ValueError(
-                f"with u of {u.shape}, {name} must be {(*directions, *shape)}, not {jnp.shape(value)}"
-            )
+            raise ValueError(f"with u of {u.shape}, {name} must be {(*directions, *shape)}, not {jnp.shape(value)}")

@@ -13,9 +13,7 @@ CHUNK_VALUES = 2**22
 MIN_STEPS = 16
 
 
-def scan(
-    u: Tokens, delta: Tokens, A: State, B: Coefficients, C: Coefficients, state: State
-) -> tuple[Tokens, State]:
+def scan(u: Tokens, delta: Tokens, A: State, B: Coefficients, C: Coefficients, state: State) -> tuple[Tokens, State]:
     @jax.checkpoint
     def run_chunk(h: State, chunk: list[Array]) -> tuple[State, Tokens]:
         u, delta, B, C = (x.astype(A.dtype) for x in chunk)

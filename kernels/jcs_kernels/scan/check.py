@@ -1,5 +1,7 @@
 """Checking a back end against the reference on the device at hand."""
 
+import functools
+
 import jax
 import numpy as np
 from jax.typing import ArrayLike
@@ -24,12 +26,9 @@ def scan_errors(implementation: str, inputs: tuple[ArrayLike, ...]) -> tuple[flo
 
     @jax.jit(static_argnums=0)
     def run(name: str, *inputs: jax.Array) -> tuple[jax.Array, ...]:
-        y, pull_back = jax.vjp(lambda *x: selective_scan(*x, implementation=name), *inputs)  # type: ignore[misc]
+        y, pull_back = jax.vjp(functools.partial(selective_scan, implementation=name), *inputs)
         return y, *pull_back(inputs[0])
 
     pairs = zip(run(implementation, *inputs), run("reference", *inputs), strict=True)
-    errors = [
-        np.linalg.norm(np.subtract(a, b, dtype=float)) / np.linalg.norm(np.asarray(b, float))
-        for a, b in pairs
-    ]
+    errors = [np.linalg.norm(np.subtract(a, b, dtype=float)) / np.linalg.norm(np.asarray(b, float)) for a, b in pairs]
     return float(errors[0]), float(np.max(errors[1:]))

@@ -4,9 +4,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 
-def split_chunks(
-    x: Float[Array, "batch length width"], most: int
-) -> Float[Array, "chunks batch steps width"]:
+def split_chunks(x: Float[Array, "batch length width"], most: int) -> Float[Array, "chunks batch steps width"]:
     """Cut into the fewest chunks of at most `most` steps. Zeros fill the last: Δ = 0 leaves a state as it is."""
     batch, length, width = x.shape
     chunks = -(-length // most)
@@ -15,8 +13,6 @@ def split_chunks(
     return padded.reshape(batch, chunks, steps, width).swapaxes(0, 1)
 
 
-def join_chunks(
-    x: Float[Array, "chunks batch steps width"], length: int
-) -> Float[Array, "batch length width"]:
+def join_chunks(x: Float[Array, "chunks batch steps width"], length: int) -> Float[Array, "batch length width"]:
     _, batch, _, width = x.shape
     return x.swapaxes(0, 1).reshape(batch, -1, width)[:, :length]

@@ -18,9 +18,7 @@ Chunks = Float[Array, "chunks steps width"]
 Lanes = Float[Array, "state channels"]
 
 
-def scan(
-    u: Tokens, delta: Tokens, A: State, B: Coefficients, C: Coefficients, state: State
-) -> tuple[Tokens, State]:
+def scan(u: Tokens, delta: Tokens, A: State, B: Coefficients, C: Coefficients, state: State) -> tuple[Tokens, State]:
     chunked = (split_chunks(x.astype(A.dtype), CHUNK_STEPS).swapaxes(0, 1) for x in (u, delta, B, C))
     y, state = _scan_batch(A.mT, state.mT, *chunked)
     return join_chunks(y.swapaxes(0, 1), u.shape[1]), state.mT
@@ -53,7 +51,8 @@ def _forward(A: Lanes, state: Lanes, *sequences: Chunks) -> tuple[Chunks, Lanes,
         end, y = lax.scan(step, start, chunk)
         return end, (y, start)
 
-    final, (y, starts) = lax.scan(run_chunk, state, sequences)
+    final, outputs = lax.scan(run_chunk, state, sequences)
+    y, starts = outputs
     return y, final, starts
 
 

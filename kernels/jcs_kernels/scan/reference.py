@@ -6,9 +6,7 @@ from jax import Array, lax
 from jcs_kernels.scan import Coefficients, State, Tokens
 
 
-def scan(
-    u: Tokens, delta: Tokens, A: State, B: Coefficients, C: Coefficients, state: State
-) -> tuple[Tokens, State]:
+def scan(u: Tokens, delta: Tokens, A: State, B: Coefficients, C: Coefficients, state: State) -> tuple[Tokens, State]:
     def step(h: State, token: list[Array]) -> tuple[State, Array]:
         u_t, delta_t, B_t, C_t = token
         h = jnp.exp(delta_t[..., None] * A) * h + (delta_t * u_t)[..., None] * B_t[:, None]

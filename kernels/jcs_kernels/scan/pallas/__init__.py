@@ -23,19 +23,12 @@ from jcs_kernels.scan.pallas.layout import (
 
 
 def scan(
-    u: Tokens,
-    delta: Tokens,
-    A: State,
-    B: Coefficients,
-    C: Coefficients,
-    state: State,
-    interpret: bool = False,
+    u: Tokens, delta: Tokens, A: State, B: Coefficients, C: Coefficients, state: State, interpret: bool = False
 ) -> tuple[Tokens, State]:
     # States do not interact, so more of them than fit in registers are separate scans whose outputs add.
     parts = [slice(n, n + MAX_STATES) for n in range(0, A.shape[-1], MAX_STATES)]
     ys, finals = zip(
-        *(_scan_part(u, delta, *(x[..., part] for x in (A, B, C, state)), interpret) for part in parts),
-        strict=True,
+        *(_scan_part(u, delta, *(x[..., part] for x in (A, B, C, state)), interpret) for part in parts), strict=True
     )
     return functools.reduce(jnp.add, ys), jnp.concatenate(finals, -1)
 

@@ -43,7 +43,7 @@ def _summarise_gradient(plan: Plan, inputs: Inputs, dy: LaneTokens) -> ChunkStat
 
         def step(done: Index, g: TileState) -> TileState:
             t = (chunk + 1) * plan.steps - 1 - done
-            dt, dy_t, c = tile.read_token(delta, t), tile.read_token(dy, t), tile.read_coefficients(C, t)
+            dt, dy_t, c = (tile.read_token(delta, t), tile.read_token(dy, t), tile.read_coefficients(C, t))
             return [
                 [jnp.exp2(dt[i] * rate) * (g[i][n] + dy_t[i] * c[n]) for n, rate in enumerate(tile_rates[i])]
                 for i in range(plan.tile)
@@ -79,9 +79,7 @@ def _segment_starts(plan: Plan, inputs: Inputs, starts: ChunkStates) -> ChunkSta
     return launch(scan_checkpoints, plan.grid, (*inputs, starts), [shape], plan.interpret)[0]
 
 
-def _gradients(
-    plan: Plan, inputs: Inputs, dy: LaneTokens, checkpoints: ChunkStates, g_ends: ChunkStates
-) -> Inputs:
+def _gradients(plan: Plan, inputs: Inputs, dy: LaneTokens, checkpoints: ChunkStates, g_ends: ChunkStates) -> Inputs:
     """dB and dC sum over channels, so a block takes a share of several tiles and adds them up as it goes."""
 
     def scan_backward(chunk: Index, share: Index, *refs: Ref) -> None:
@@ -97,7 +95,7 @@ def _gradients(
             tile.write_state(d_rates, tile.zero_state())
 
         def run(done: Array, _: None) -> None:
-            segment, i = (chunk + 1) * plan.segments - 1 - lax.div(done, tiles), lax.rem(done, tiles)
+            segment, i = ((chunk + 1) * plan.segments - 1 - lax.div(done, tiles), lax.rem(done, tiles))
 
             def clear(t: Index, _: None) -> None:
                 for n in range(plan.states):
@@ -119,12 +117,10 @@ def _gradients(
     u, delta, _, BC = inputs
     shares = ceil_div(plan.tiles, plan.tiles_per_share)
     # Outputs come in pairs: du with dΔ, dB with dC, and dA with g, which is only working memory.
-    shapes = _paired(u.shape), (plan.groups, shares, *BC.shape[1:]), _paired(g_ends.shape)
+    shapes = (_paired(u.shape), (plan.groups, shares, *BC.shape[1:]), _paired(g_ends.shape))
     grid = plan.groups, plan.chunks, shares
-    d_tokens, dBC, d_states = launch(
-        scan_backward, grid, (*inputs, dy, checkpoints, g_ends), shapes, plan.interpret
-    )
-    du, d_delta = d_tokens[:, :, 0].astype(u.dtype), d_tokens[:, :, 1].astype(delta.dtype)
+    d_tokens, dBC, d_states = launch(scan_backward, grid, (*inputs, dy, checkpoints, g_ends), shapes, plan.interpret)
+    du, d_delta = (d_tokens[:, :, 0].astype(u.dtype), d_tokens[:, :, 1].astype(delta.dtype))
     return du, d_delta, LN2 * d_states[:, :, 0].sum(1), dBC.sum(1).astype(BC.dtype)
 
 

@@ -57,12 +57,7 @@ def _across_strands(
 
 
 def _carry(
-    rates: LaneState,
-    elapsed: ChunkTimes,
-    added: ChunkStates,
-    initial: LaneState,
-    reverse: bool,
-    interpret: bool,
+    rates: LaneState, elapsed: ChunkTimes, added: ChunkStates, initial: LaneState, reverse: bool, interpret: bool
 ) -> tuple[ChunkStates, LaneState]:
     chunks = added.shape[1]
 

@@ -6,15 +6,7 @@ import operator
 from jcs_kernels.scan import State
 from jcs_kernels.scan.pallas.carry import chunk_starts
 from jcs_kernels.scan.pallas.launch import Index, Ref, launch, loop, unpair, zeros
-from jcs_kernels.scan.pallas.layout import (
-    LANES,
-    ChunkStates,
-    ChunkTimes,
-    LaneCoefficients,
-    LaneState,
-    LaneTokens,
-    Plan,
-)
+from jcs_kernels.scan.pallas.layout import LANES, ChunkStates, ChunkTimes, LaneCoefficients, LaneState, LaneTokens, Plan
 from jcs_kernels.scan.pallas.tile import Rows, Tile, TileState
 
 # u, delta, rates, B and C. `rates` is A / ln 2, because the GPU's exponential instruction is base 2.
@@ -49,7 +41,7 @@ def _summarise(plan: Plan, inputs: Inputs) -> tuple[ChunkStates, ChunkTimes]:
         tile.write_state(added.at[chunk], h)
         tile.write_token(elapsed, chunk, time)
 
-    shapes = plan.state_shape(plan.chunks), (plan.groups, plan.chunks, plan.channels, LANES)
+    shapes = (plan.state_shape(plan.chunks), (plan.groups, plan.chunks, plan.channels, LANES))
     added, elapsed = launch(scan_summary, plan.grid, inputs, shapes, plan.interpret)
     return added, elapsed
 

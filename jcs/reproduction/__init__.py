@@ -1,0 +1,1 @@
+"""The two papers' tables and figures, for our models or for yours."""

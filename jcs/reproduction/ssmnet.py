@@ -1,0 +1,80 @@
+"""SSM-Net's tables and figures. The papers' columns are quoted."""
+
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from jcs.errors import InputError
+from jcs.evaluation.tables import Table
+from jcs.reproduction.study import Study, summary, with_model
+from jcs.training.validation import validation_history
+
+RATES = (0.01, 0.04, 0.1, 0.25, 0.3, 0.4, 0.5)
+NOISE_RATES, NOISE_VARIANCES = (0.04, 0.1, 0.25), (0.001, 0.002, 0.004)
+# Each row's switches, and the paper's PSNR at rate 0.1.
+ABLATIONS: dict[str, tuple[dict[str, Any], float]] = {
+    "SSM-Net": ({}, 29.32),
+    "Transformer in place of Mamba": ({"mixer": "transformer"}, 28.74),
+    "No Mamba": ({"mixer": "none"}, 26.58),
+    "No FISTA": ({"momentum": False}, 25.40),
+}
+
+
+def rates(study: Study) -> Table:
+    """PSNR / SSIM for each test set and rate."""
+    table: Table = [["Test set", "Rate", "Model", "PSNR / SSIM"]]
+    for rate, name, models in _models_by_rate(study, RATES):
+        table += [
+            [Path(data).name, f"{rate:g}", name, summary(study.scores(models, data, rate=rate))]
+            for data in study.plan.test
+        ]
+    return [table[0], *sorted(table[1:], key=lambda row: str(row[0]))]
+
+
+def noise(study: Study) -> Table:
+    """PSNR / SSIM under Gaussian noise on the measurement."""
+    table: Table = [["Test set", "Rate", "Model", *(f"Variance {variance}" for variance in NOISE_VARIANCES)]]
+    for rate, name, models in _models_by_rate(study, NOISE_RATES):
+        for data in study.plan.test:
+            cells = (summary(study.scores(models, data, rate=rate, noise=v**0.5)) for v in NOISE_VARIANCES)
+            table.append([Path(data).name, f"{rate:g}", name, *cells])
+    return table
+
+
+def ablations(study: Study) -> Table:
+    """The network with each of its parts taken out, at equal steps."""
+    table: Table = [["Variant", *(Path(data).name for data in study.plan.test), "Paper (quoted)"]]
+    for name, models in _ablation_runs(study).items():
+        table.append([name, *(summary(study.scores(models, data)) for data in study.plan.test), ABLATIONS[name][1]])
+    return table
+
+
+def convergence(study: Study) -> Figure:
+    """Validation PSNR against training time, for the ablations' runs or for the run folders given."""
+    figure = Figure(figsize=(7, 4.2), layout="constrained")
+    axes = figure.subplots()
+    for index, (name, folders) in enumerate(({m: [m] for m in study.plan.model} or _ablation_runs(study)).items()):
+        for seed, folder in enumerate(folders):
+            if not (history := validation_history(Path(folder) / "curves")):
+                raise InputError(f"{folder}: there is no validation curve here: give a run folder")
+            _, seconds, scores = zip(*history, strict=True)
+            axes.plot(seconds, scores, f"C{index}.-", label=None if seed else name.replace("$", r"\$"))
+    axes.set(xlabel="Training time (s)", ylabel="Validation PSNR (dB)")
+    axes.legend()
+    return figure
+
+
+def _ablation_runs(study: Study) -> dict[str, list[str]]:
+    if study.plan.model:
+        raise InputError("ablations train their own variants: leave --model out, or give --config")
+    recipe = study.recipe("ssmnet", rate=(study.plan.rates or (0.1,))[0])
+    return study.runs({name: with_model(recipe, **changes) for name, (changes, _) in ABLATIONS.items()})
+
+
+def _models_by_rate(study: Study, default_rates: tuple[float, ...]) -> list[tuple[float, str, list[str]]]:
+    chosen = study.plan.rates or default_rates
+    if study.plan.model:
+        return [(rate, name, [name]) for rate in chosen for name in study.plan.model]
+    runs = study.runs({f"rate {rate:g}": study.recipe("ssmnet", rate=rate) for rate in chosen})
+    return [(rate, "trained here", runs[f"rate {rate:g}"]) for rate in chosen]
