@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint notebooks
 
 demo: .venv/.installed
 	$(BIN)/jcs demo --out demo --force
@@ -14,6 +14,9 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+notebooks: .venv/.installed-dev
+	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter execute notebooks/*.ipynb
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -101,7 +101,8 @@ def join_hosts() -> None:
         )
     except ValueError as error:
         raise InputError(
-            "--distributed needs a SLURM or Open MPI job, or JAX_COORDINATOR_ADDRESS, JAX_NUM_PROCESSES and JAX_PROCESS_ID"
+            "--distributed needs a SLURM or Open MPI job, or JAX_COORDINATOR_ADDRESS, "
+            "JAX_NUM_PROCESSES and JAX_PROCESS_ID"
         ) from error
     console.quiet = jax.process_index() > 0
 

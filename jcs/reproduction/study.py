@@ -60,7 +60,7 @@ class Study:
         return recipe.replace(steps=plan.steps or recipe.steps)
 
     def runs(self, variants: Mapping[str, Experiment]) -> dict[str, list[str]]:
-        """Each variant's run folders, one a seed. The first run uses its part of the budget and sets everyone's steps."""
+        """Each variant's run folders, one a seed. The first run spends its part of the budget and sets all steps."""
         plan, steps, folders = self.plan, None, {}
         minutes = plan.budget and not plan.steps and plan.budget / (len(variants) * plan.seeds)
         for name, recipe in variants.items():

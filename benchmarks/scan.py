@@ -1,0 +1,111 @@
+"""The selective scan beside its peers, forward and with gradients, on shapes from both networks.
+
+    pip install torch mambapy
+    python benchmarks/scan.py
+
+On a CPU the peer is mambapy. On a GPU they are our associative path, the floor, and mamba-ssm if it is installed.
+"""
+
+import argparse
+import functools
+import importlib.util
+import math
+import os
+from collections import defaultdict
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leaves PyTorch room
+
+import jax
+import numpy as np
+from timing import best_time, hardware, print_row, print_titles
+
+from jcs.jit import jit
+from jcs_kernels import choose_implementation, selective_scan
+from jcs_kernels.scan.check import example_inputs
+
+SHAPES = (
+    (1, 65536, 56, 16),  # MiJUN's channel mode at its three levels
+    (1, 16384, 112, 16),
+    (1, 4096, 224, 16),
+    (1, 7168, 512, 16),  # its spatial modes
+    (2, 7168, 128, 16),
+    (4, 1024, 128, 16),  # SSM-Net on one 256² image, and on 16 patches
+    (64, 144, 128, 16),
+)
+WIDE_GPU_SHAPES = ((4, 7168, 512, 16), (256, 144, 128, 16))
+# An H100 takes 16 exponentials a clock on each of 132 multiprocessors, at 1.98 GHz.
+H100_EXPONENTIALS, H100_BYTES = 16 * 132 * 1.98e9, 3.35e12
+
+
+def ours(implementation: str, inputs: tuple, repeats: int) -> tuple[float, float, np.ndarray, int]:
+    """Seconds forward and with gradients, the output, and the gradient's bytes of temporaries."""
+    scan, inputs = functools.partial(selective_scan, implementation=implementation), jax.device_put(inputs)
+    forward = jit(scan)
+    both = jit(jax.value_and_grad(lambda *x: (scan(*x) ** 2).sum(), range(6))).lower(*inputs).compile()
+    times = (best_time(functools.partial(function, *inputs), repeats) for function in (forward, both))
+    return *times, np.asarray(forward(*inputs)), both.memory_analysis().temp_size_in_bytes
+
+
+def in_torch(name: str, inputs: tuple, repeats: int) -> tuple[float, float, np.ndarray]:
+    import torch
+
+    if name == "mambapy":
+        from mambapy.mamba import MambaBlock
+
+        scan, tensors = functools.partial(MambaBlock.selective_scan, None), list(map(torch.tensor, inputs))
+    else:  # it gets its own layout, channels first, for free
+        from mamba_ssm.ops.selective_scan_interface import selective_scan_fn as scan
+
+        tensors = [torch.tensor(x.mT.copy() if x.ndim == 3 else x, device="cuda") for x in inputs]
+    wait = torch.cuda.synchronize if tensors[0].is_cuda else lambda: None
+    with torch.no_grad():
+        forward, y = best_time(lambda: (scan(*tensors), wait()), repeats), scan(*tensors).cpu().numpy()
+    tensors = [tensor.requires_grad_() for tensor in tensors]
+    both = best_time(lambda: (torch.autograd.grad((scan(*tensors) ** 2).sum(), tensors), wait()), repeats)
+    return forward, both, y if name == "mambapy" else y.mT
+
+
+def h100_floor(shape: tuple[int, ...]) -> tuple[float, float]:
+    """Each array moved once, or one exponential a state value and pass, whichever takes longer."""
+    batch, length, channels, state = shape
+    inputs, output = 4 * batch * length * (2 * channels + 2 * state), 4 * batch * length * channels
+    exponentials = math.prod(shape) / H100_EXPONENTIALS
+    forward = max((inputs + output) / H100_BYTES, exponentials)
+    return forward, forward + max((2 * inputs + output) / H100_BYTES, exponentials)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--shape", type=int, nargs=4, action="append", help="batch length channels state")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--peers", nargs="+", choices=["mambapy", "mamba_ssm", "associative", "floor"])
+    options, on_cpu = parser.parse_args(), jax.default_backend() == "cpu"
+    installed = [name for name in ["mambapy" if on_cpu else "mamba_ssm"] if importlib.util.find_spec(name)]
+    peers = options.peers or installed + ([] if on_cpu else ["associative", "floor"])
+
+    print(f"The {choose_implementation()} path on {hardware()}. Milliseconds, forward / with gradients.\n")
+    print_titles("Shape", "jcs", "Temporaries (MB)", *(title for peer in peers for title in (peer, "Ratio")))
+    ratios = defaultdict(list)
+    for shape in map(tuple, options.shape or SHAPES + (() if on_cpu else WIDE_GPU_SHAPES)):
+        inputs = example_inputs(shape)
+        *own, y, temporaries = ours("auto", inputs, 3 * options.repeats)
+        cells = [shape, f"{1e3 * own[0]:.3g} / {1e3 * own[1]:.3g}", round(temporaries / 1e6)]
+        for peer in peers:
+            if peer == "floor":
+                times = h100_floor(shape)
+            else:
+                *times, theirs = (ours if peer == "associative" else in_torch)(peer, inputs, options.repeats)[:3]
+                np.testing.assert_allclose(y, theirs, atol=2e-3, rtol=2e-3)
+            ratios[peer].append(np.divide(times, own))
+            cells += [f"{1e3 * times[0]:.4g} / {1e3 * times[1]:.4g}", "{:.3g}x / {:.3g}x".format(*ratios[peer][-1])]
+        print_row(*cells)
+    for peer, values in ratios.items():
+        print(
+            "\n{}, geometric mean: {:.3g}x forward, {:.3g}x with gradients".format(
+                peer, *np.exp(np.log(values).mean(0))
+            )
+        )
+
+
+if __name__ == "__main__":
+    main()

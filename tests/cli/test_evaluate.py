@@ -1,0 +1,75 @@
+import csv
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from skimage.metrics import peak_signal_noise_ratio
+
+import jcs
+
+HOSTILE = "=1+<script>&$x_|[b]"
+
+
+@pytest.fixture
+def photos(jcs_command, photo):
+    Path("set").mkdir()
+    pixels = np.uint8(np.round(255 * photo))
+    Image.fromarray(pixels).save("set/plain.png")
+    Image.fromarray(np.dstack([pixels, pixels.T, pixels[::-1]])).save(f"set/{HOSTILE}.png")
+    return pixels
+
+
+def test_scores_match_a_reconstruction_and_names_stay_text(jcs_command, photos):
+    outputs = ["--json", "s.json", "--csv", "s.csv", "--markdown", "s.md", "--latex", "s.tex", "--report", "s.html"]
+    printed = jcs_command("evaluate", "--model", "ssmnet-fast", "--data", "set", "--noise", 0, 0.05, *outputs)
+    scores = json.loads(Path("s.json").read_text())
+    expected = peak_signal_noise_ratio(photos / 255, jcs.reconstruct(jcs.simulate(photos)), data_range=1)
+    assert scores["items"][1]["psnr"] == pytest.approx(expected, abs=1e-3)
+    assert scores["psnr"] == pytest.approx(np.mean([item["psnr"] for item in scores["items"]]))
+    assert scores["protocol"] == "default" and scores["results"][1]["psnr"] < scores["psnr"]
+
+    assert HOSTILE in printed
+    assert list(csv.reader(Path("s.csv").read_text().splitlines()))[1][1] == "'" + HOSTILE
+    assert r"=1+\<script\>\&\$x\_\|\[b\]" in Path("s.md").read_text()
+    assert r"\textless{}script\textgreater{}\&\$x\_" in Path("s.tex").read_text()
+    content = re.search(r'application/json">(.*?)</script>', Path("s.html").read_text())[1]
+    assert "<" not in content and json.loads(content)["runs"][0]["items"][0]["name"] == HOSTILE
+    assert "--force" in jcs_command.fails("evaluate", "--model", "tv", "--data", "set", "--json", "s.json")
+
+
+def test_studio_luma_reads_higher_on_colour_only(photos):
+    full, studio, tiled = (
+        jcs.evaluate("ssmnet-fast", "set", protocol=p).items for p in ("default", "studio", "ssmnet")
+    )
+    assert studio[0]["psnr"] - full[0]["psnr"] == pytest.approx(20 * np.log10(255 / 219), abs=0.15)
+    assert studio[1]["psnr"] == full[1]["psnr"]
+    assert tiled[0]["psnr"] == pytest.approx(studio[0]["psnr"], abs=0.05)
+
+
+def test_cubes_get_a_spectral_angle(jcs_command, cube, mask):
+    np.save("cube.npy", cube)
+    np.save("mask.npy", mask)
+    jcs_command("evaluate", "--model", "mijun-fast", "--data", "cube.npy", "--mask", "mask.npy", "--json", "s.json")
+    scores = json.loads(Path("s.json").read_text())
+    assert 0 < scores["sam"] < 20 and scores["ms_ssim"] is None
+
+
+def test_tables_for_given_models(jcs_command, photos):
+    jcs_command("reproduce", "ssmnet-noise", "--model", "ssmnet-fast", "--rates", 0.1, "--test", "set")
+    titles, row = csv.reader(Path("results/ssmnet-noise.csv").read_text().splitlines())
+    expected = jcs.evaluate("ssmnet-fast", "set", noise=0.002**0.5).mean("psnr")
+    assert titles[4] == "Variance 0.002" and row[4].startswith(f"{expected:.2f} / ")
+
+
+def test_a_budget_gives_every_run_the_same_steps(jcs_command, photos, tiny_config):
+    options = ["--config", tiny_config, "--data", "set", "--test", "set", "--rates", 0.25, "--seeds", 2]
+    jcs_command("reproduce", "ssmnet-rates", *options, "--budget", 0.001)
+    runs = sorted(Path("results/runs").iterdir())
+    steps = [max(int(folder.name) for folder in (run / "latest").iterdir()) for run in runs]
+    assert len(steps) == 2 and steps[0] == steps[1]
+    assert "±" in Path("results/ssmnet-rates.md").read_text()
+    jcs_command("reproduce", "ssmnet-convergence", "--model", *runs)
+    assert Image.open("results/ssmnet-convergence.png").width > 300

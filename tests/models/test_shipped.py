@@ -1,0 +1,90 @@
+"""The shipped networks and the classical solvers."""
+
+import numpy as np
+import pytest
+from skimage.metrics import peak_signal_noise_ratio
+
+import jcs
+from jcs.data.sources import sample_path
+from jcs.evaluation.metrics import psnr
+from jcs.models.loading import WEIGHTS_FOLDER
+from jcs.reconstruction import choose_model
+
+PINNED = {"ssmnet": 0.0, "ssmnet-fast": 0.0, "mijun-fast": 0.0}
+
+
+def score(scene, model, **settings):
+    estimate = jcs.reconstruct(jcs.simulate(scene, model, **settings), model)
+    return psnr(np.atleast_3d(estimate), np.atleast_3d(scene))
+
+
+@pytest.mark.parametrize("name", PINNED)
+def test_scores_are_pinned(name, photo, cube):
+    assert score(cube if "mijun" in name else photo, name) == pytest.approx(PINNED[name], abs=0.03)
+
+
+@pytest.mark.parametrize("name", ["ssmnet-fast", "mijun-fast"])
+def test_the_fast_models_are_small(name):
+    assert (WEIGHTS_FOLDER / f"{name}.safetensors").stat().st_size < 4e6
+
+
+def test_the_best_model_that_fits_is_chosen(photo, cube):
+    own = np.random.default_rng(0).normal(size=(100, 1024))
+    measurements = {
+        "ssmnet-fast": jcs.simulate(photo, rate=0.25),
+        "ssmnet": jcs.simulate(photo, "ssmnet"),
+        "mijun-fast": jcs.simulate(cube[:8, :8]),
+        "tv": jcs.simulate(photo, matrix=own),
+    }
+    assert [choose_model(measurement)[0] for measurement in measurements.values()] == list(measurements)
+    assert choose_model(jcs.simulate(cube[:8, :8], step=1))[0] == "tv"
+    with pytest.raises(jcs.InputError, match="another matrix"):
+        jcs.reconstruct(measurements["tv"], "ssmnet-fast")
+    with pytest.raises(jcs.InputError, match="reconstructs block"):
+        jcs.reconstruct(measurements["mijun-fast"], "ssmnet-fast")
+
+
+@pytest.mark.parametrize("name", ["ssmnet-fast", "mijun-fast", "tv"])
+def test_scaling_a_measurement_scales_its_result(name, photo, cube):
+    measurement = jcs.simulate(photo if "ssmnet" in name else cube, name)
+    results = [
+        jcs.reconstruct(jcs.Measurement(scale * measurement.y, measurement.operator), name, clip=False) / scale
+        for scale in (1, 1e-3, 5e4)
+    ]
+    np.testing.assert_allclose(results[1:], [results[0]] * 2, atol=2e-3)
+
+
+def test_colour_is_three_grey_images_of_any_size(photo):
+    colour = np.dstack([photo, photo.T, photo[::-1]])[:70, :90]
+    estimate = jcs.reconstruct(jcs.simulate(colour))
+    np.testing.assert_allclose(estimate[..., 1], jcs.reconstruct(jcs.simulate(colour[..., 1])), atol=1e-4)
+
+
+@pytest.mark.parametrize("solver", ["tv", "fista"])
+def test_solvers_recover_a_blocky_scene_through_any_matrix(solver):
+    rng = np.random.default_rng(0)
+    scene = np.kron(rng.random((4, 4)), np.ones((8, 8))).astype(np.float32)
+    measurement = jcs.simulate(scene, solver, matrix=rng.integers(0, 2, (100, 256)) * rng.uniform(1, 50, (100, 1)))
+    estimate = jcs.reconstruct(measurement, solver)
+    assert peak_signal_noise_ratio(scene, estimate, data_range=1) > 30
+    assert jcs.residual(measurement, estimate) < 0.01
+
+
+def test_cassi_solvers_rank_as_documented(cube):
+    assert score(cube, "mijun-fast") > score(cube, "tv") > score(cube, "gap-tv") + 2 > 18
+
+
+def test_tv_serves_an_unusual_rig(cube):
+    scene = cube[:48, :48, ::4]
+    mask = np.random.default_rng(0).random(scene.shape)
+    assert score(scene, "tv", mask=mask, step=-1.5, axis=0) > 24
+
+
+def test_the_fast_models_hold_up_on_strange_scenes(photo, cube):
+    text = jcs.read_scene(sample_path("text")).values[:96, :96]
+    for scene in (text, photo * 0.01):
+        measurement = jcs.simulate(scene)
+        network, solver = (np.abs(jcs.reconstruct(measurement, m) - scene).std() for m in ("ssmnet-fast", "tv"))
+        assert network < solver
+    assert score(np.full((96, 96), 0.3, np.float32), "ssmnet-fast") > 70
+    assert not jcs.reconstruct(jcs.simulate(np.zeros_like(cube))).any()
