@@ -11,7 +11,7 @@ def stamp(kind: str) -> dict[str, str | int]:
 
 def check_stamp(stored: dict, kind: str) -> None:
     if stored.get("format") != f"jcs-{kind}":
-        raise InputError(f"this is not a jcs {kind}: docs/files.md says which command makes one")
+        raise InputError(f"this is not a jcs {kind}: check the path")
     if int(stored["format_version"]) > FORMAT_VERSIONS[kind]:
         raise InputError(
             f"this {kind} has format version {stored['format_version']}, and this jcs reads up to "
