@@ -24,7 +24,7 @@ def reconstruct(
     """
     model = choose_model(measurement)[1] if model is None else load(model)
     y, operator, restore = measurement.operator.canonical(np.asarray(measurement.y, np.float32)[None])
-    y, operator = model.accept(y, operator)
+    y, operator = model.complete(*model.accept(y, operator))
     x = restore(np.stack([_solve_in_tiles(model, signal[None], operator, few_shapes) for signal in y]))[0]
     if not np.isfinite(x).all():
         raise InputError(f"{model.config.kind} gave values that are not finite: check the measurement's scale")

@@ -26,7 +26,7 @@ from jcs.models import SSMNetConfig
 from jcs.training import Experiment, Optimiser
 
 config = Experiment(
-    model=SSMNetConfig(stages=2, width=4, pre_layers=0, post_layers=0, mixer_blocks=1, patch=4, state=2),
+    model=SSMNetConfig(stages=2, width=4, pre_layers=0, post_layers=0, mixer="none"),
     instrument=BlockCameraConfig(rate=0.25, block_size=8, noise=0.01),
     patches=Patches(size=16, rotate=0.25, zoom=0.25),
     optimiser=Optimiser(learning_rate=3e-3),

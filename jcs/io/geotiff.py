@@ -40,7 +40,7 @@ class RasterReader:
 
     def read(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """The stored values with bands last, and where they are data."""
-        bounds = [(span.start, span.stop) for span in window]
+        bounds = _bounds(window)
         with reading(self.path):
             values, masks = (self.dataset.read(window=bounds), self.dataset.read_masks(window=bounds))
         return values.transpose(1, 2, 0), ((masks > 0) & np.isfinite(values)).transpose(1, 2, 0)
@@ -95,7 +95,7 @@ def write_raster(
                 dataset.update_tags(band, **{k: v for k, v in tags.items() if not k.startswith("STATISTICS_")})
 
             def write(window: Window, values: np.ndarray, valid: np.ndarray) -> None:
-                bounds = [(span.start, span.stop) for span in window]
+                bounds = _bounds(window)
                 dataset.write(with_nodata(values, valid, description["nodata"]).transpose(2, 0, 1), window=bounds)
                 if description["masked"]:
                     dataset.write_mask(valid[..., 0], window=bounds)
@@ -110,6 +110,12 @@ def with_nodata(values: np.ndarray, valid: np.ndarray, nodata: float | None) -> 
     mark, direction = np.array(nodata, values.dtype), -1 if nodata > 0 else 1
     beside = np.nextafter(mark, mark.dtype.type(direction)) if values.dtype.kind == "f" else int(mark) + direction
     return np.where(valid, np.where(values == mark, beside, values), mark)
+
+
+def _bounds(window: Window) -> Any:
+    from rasterio.windows import Window as Bounds
+
+    return Bounds.from_slices(*window)
 
 
 @contextlib.contextmanager

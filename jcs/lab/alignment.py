@@ -32,11 +32,8 @@ class Alignment:
 def align(measurement: Measurement) -> Alignment:
     operator = measurement.operator
     assert isinstance(operator, CassiOperator)
-    y, mask = np.asarray(measurement.y), np.asarray(operator.mask).mean(0)
+    y, mask = operator.fill_holes(np.asarray(measurement.y)[None])[0], np.asarray(operator.mask).mean(0)
     y = y / (np.abs(y).max() or 1)
-    if operator.valid is not None:
-        nearby = ndimage.uniform_filter(y, 5) / np.maximum(ndimage.uniform_filter(operator.valid, 5), 0.01)
-        y = np.where(operator.valid, y, nearby)
     if operator.axis == 0:
         y, mask = y.T, mask.T
     grain, code = _grain(y), _grain(mask)

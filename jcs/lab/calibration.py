@@ -72,7 +72,7 @@ def _red_tilt(measurement: Measurement) -> float:
     """The slope of a lit patch's spectrum relative to its level, averaged over the patches."""
     operator = measurement.operator
     assert isinstance(operator, CassiOperator)
-    cube = np.asarray(rough_estimate(operator, measurement.y[None]))[0]
+    cube = np.asarray(rough_estimate(operator, operator.fill_holes(measurement.y[None])))[0]
     side = min(16, *cube.shape[:2])
     rows, columns, bands = len(cube) // side, cube.shape[1] // side, cube.shape[2]
     spectra = cube[: rows * side, : columns * side].reshape(rows, side, columns, side, bands).mean((1, 3))

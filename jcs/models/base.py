@@ -9,7 +9,7 @@ from flax import nnx
 from jcs.config import Config
 from jcs.errors import InputError
 from jcs.instruments import Instrument
-from jcs.operators import Operator
+from jcs.operators import CassiOperator, Operator
 from jcs.operators.base import Readings, Signals
 
 
@@ -44,6 +44,10 @@ class Model(nnx.Module):
         if self.instrument is not None:
             self.check_kind(operator, type(self.instrument.operator(operator.shape)))
         return y, operator
+
+    def complete(self, y: np.ndarray, operator: Any) -> tuple[np.ndarray, Operator]:
+        """An accepted measurement, with a value for each reading that was left out."""
+        return operator.fill_holes(y) if isinstance(operator, CassiOperator) else y, operator
 
     def gain(self, y: np.ndarray, operator: Operator) -> float:
         """What to divide y by, and multiply the result by, for a model that knows only one exposure."""

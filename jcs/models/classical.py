@@ -73,6 +73,7 @@ class GapTV(Solver):
         return y, operator
 
     def solve(self, y: Readings, operator: CassiOperator) -> Signals:
+        y = operator.drop_invalid(y)
         light, weight = operator.gram_diagonal(), self.config.weight
 
         def fit(_: None, at: Iterate) -> tuple[Planes, Readings]:

@@ -77,8 +77,6 @@ class MiJUN(CassiNetwork):
             corrected, mu, sigma = self.degradation(at.current, mask)
             light = (corrected**2).sum(-1, keepdims=True)
             residual = y - (corrected * at.extrapolated).sum(-1, keepdims=True)
-            if operator.valid is not None:
-                residual *= operator.valid[..., None]
             step = corrected * safe_divide(residual, mu + jnp.where(light == 0, 1, light))
             return getattr(at, config.step_from) + step, sigma
 

@@ -64,8 +64,8 @@ class MiJUNFast(CassiNetwork):
         def fit(stage: Stage, at: Iterate) -> tuple[Components, Components]:
             spread = 1 + jnp.abs(self.uncertainty(at.memory).astype(jnp.float32))
             deviations = repeat_pixels(spread, 2)[:, None, :height, :width, 0]
-            residual, prior = y - problem.forward(at.current), stage.prior(noise_share)
-            step = posterior_mean(problem, residual, prior, self.config.solver_steps, deviations)
+            residual = y - problem.forward(at.current)
+            step = posterior_mean(problem, residual, stage.prior(noise_share), self.config.solver_steps, deviations)
             return at.current + step, step
 
         start = jnp.zeros((len(y), self.config.rank, height, width))

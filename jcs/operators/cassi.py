@@ -109,6 +109,17 @@ class CassiOperator(Operator, kind="cassi"):
         strips = np.array_split(rows, max(1, rows.shape[1] // 16), axis=1)
         return max(float(strip.mean(1).max()) for strip in strips) / white
 
+    def fill_holes(self, y: np.ndarray) -> np.ndarray:
+        """A rough guess at the pixels that are left out: the mean around the nearest one that is not."""
+        if self.valid is None:
+            return y
+        from scipy import ndimage
+
+        valid = np.asarray(self.valid, np.float32)
+        total, count = (ndimage.uniform_filter(a, 3, axes=(-2, -1)) for a in (y * valid, valid))
+        rows, columns = ndimage.distance_transform_edt(count < 0.01, return_distances=False, return_indices=True)
+        return np.where(valid, y, (total / np.maximum(count, 0.01))[:, rows, columns])
+
     def canonical(self, y: AnyArray) -> tuple[AnyArray, Self, Callable[[AnyArray], AnyArray]]:
         """Turned and mirrored so that later bands fall further right."""
         turned, direction = (self.axis == 0, 1 if self.offsets[-1] >= self.offsets[0] else -1)
@@ -141,21 +152,20 @@ class CassiOperator(Operator, kind="cassi"):
         extra = [(0, max(0, max(w[axis].stop for w in windows) - self.shape[axis])) for axis in (0, 1)]
         mask = np.pad(self.mask, [(0, 0), *extra], "wrap")
         valid = None if self.valid is None else np.pad(self.valid, extra, constant_values=1)
+        whole = self.replace(valid=None)  # so that the holes keep their filling
         whole_rows = all(columns.start == 0 and columns.stop >= width for _, columns in windows)
         guess = np.zeros((len(y), *self.shape), np.float32) if whole_rows else rough_estimate(self, y)
-        unexplained, light = np.asarray(y) - _forward(self, guess), _gram_diagonal(self)
+        unexplained, light = np.asarray(y) - _forward(whole, guess), _gram_diagonal(whole)
         unexplained, light = (np.pad(a, [(0, 0), *extra]) for a in (unexplained, light))
         guess = np.pad(guess, [(0, 0), *extra, (0, 0)])
         for rows, columns in windows:
             sensor = slice(columns.start, columns.stop + self.spread)
-            part = self.replace(
-                mask=mask[:, rows, columns],
-                valid=None if valid is None else valid[rows, sensor],
-                shape=(rows.stop - rows.start, columns.stop - columns.start, bands),
-            )
+            shape = (rows.stop - rows.start, columns.stop - columns.start, bands)
+            part = whole.replace(mask=mask[:, rows, columns], shape=shape)
             # What the estimate leaves unexplained is shared out by how much light each side can send.
             share = np.minimum(np.asarray(_gram_diagonal(part)) / np.maximum(light[:, rows, sensor], 1e-12), 1)
-            yield (_forward(part, guess[:, rows, columns]) + share * unexplained[:, rows, sensor], part)
+            own = _forward(part, guess[:, rows, columns]) + share * unexplained[:, rows, sensor]
+            yield own, part if valid is None else part.replace(valid=valid[rows, sensor])
 
     def _disperse(self, x: Planes, mask: Array) -> Captures:
         coded = x * mask

@@ -40,7 +40,11 @@ class Prior(NamedTuple):
 def posterior_mean(
     problem: InBasis, y: "Captures", prior: Prior, steps: int, deviations: Components | float = 1.0
 ) -> Components:
-    """`deviations` scales the prior at each pixel, to say where the scene is least certain."""
+    """`deviations` scales the prior at each pixel, to say where the scene is least certain.
+
+    Pixels that are left out would defeat the preconditioner, so y must have its holes filled.
+    """
+    problem = InBasis(problem.operator.replace(valid=None), problem.basis)
     height, width, _ = problem.operator.shape
     spectrum = prior.spectrum(height, width)
     gram, noise = _expected_gram(problem, prior)
@@ -61,7 +65,7 @@ def posterior_mean(
         return (z + size[..., None] * direction, whitened - size * whitened_effect, direction, effect, following), None
 
     z = jnp.zeros((len(y), len(problem.basis), height, width))
-    whitened = filtered(problem.operator.drop_invalid(y), 1 / gram)
+    whitened = filtered(y, 1 / gram)
     return jax.lax.scan(step, (z, whitened, z, jnp.zeros_like(y), jnp.ones((len(y), 1, 1))), length=steps)[0][0]
 
 

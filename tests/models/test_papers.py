@@ -11,8 +11,8 @@ from jcs.evaluation.cost import multiply_adds
 from jcs.evaluation.metrics import psnr
 from jcs.instruments import CassiConfig
 from jcs.models import MiJUNConfig
+from jcs.models.mijun_fast import MiJUNFast
 from jcs.models.mijun_import import RELEASED, import_mijun, with_averages
-from jcs.operators.cassi import rough_estimate
 from jcs.reproduction import mijun, ssmnet
 from jcs.training.experiment import CONFIGS_FOLDER, load_experiment
 from jcs.training.step import Layout, initial_state, make_step
@@ -61,12 +61,13 @@ def programs(base, instrument, rows):
 def test_each_ablation_is_another_network(tiny_config):
     experiment = load_experiment(tiny_config)
     camera = build(experiment).instrument
-    assert len(set(programs(experiment.model.replace(stages=3), camera, ssmnet.ABLATIONS))) == 4
+    assert len(set(programs(experiment.model.replace(stages=3, mixer="mamba", state=2), camera, ssmnet.ABLATIONS))) == 4
     assert len(set(programs(SMALL_MIJUN, CassiConfig(bands=3).build(None), mijun.ABLATIONS))) == 6
 
 
 def test_ssmnets_training_step_lowers_for_cuda_with_both_kernels(tiny_config):
     experiment = load_experiment(tiny_config)
+    experiment = experiment.replace(model=experiment.model.replace(mixer="mamba", mixer_blocks=1, patch=2, state=2))
     model, layout = build(experiment), Layout(experiment)
     arguments = initial_state(model, experiment), np.zeros((1, 4, 16, 16, 1), np.float32), np.float32(1e-3)
     with kernel_mode("lower"), default_implementation("pallas"):
@@ -139,11 +140,10 @@ def test_averages_skip_buffers():
         with_averages(state, [np.ones(2)])
 
 
-def test_tiles_that_respect_the_dispersion_keep_a_smooth_start(cube):
-    """Untrained, this network is nearly its linear start, so tiling is all that can spoil it."""
-
-    config = SMALL_MIJUN.replace(stages=1, tile=64, start="smooth")
-    model, scene = config.build(CassiConfig().build(None), nnx.Rngs(0)), cube[:40]
-    measurement = jcs.simulate(scene, model)
-    whole = np.clip(rough_estimate(measurement.operator, measurement.y[None])[0], 0, 1)
-    assert psnr(jcs.reconstruct(measurement, model), scene) > psnr(np.asarray(whole), scene) - 1
+def test_a_fixed_tile_covers_a_scene_of_any_size(cube, monkeypatch):
+    """With mijun-fast standing in for a trained MiJUN: tiles overhang the rows and cut across the dispersion."""
+    scene = np.hstack([cube, cube[:, ::-1]])[:80]
+    measurement = jcs.simulate(scene)
+    whole = psnr(jcs.reconstruct(measurement), scene)
+    monkeypatch.setattr(MiJUNFast, "fixed_tile", 96)
+    assert psnr(jcs.reconstruct(measurement), scene) > whole - 1

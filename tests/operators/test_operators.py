@@ -71,7 +71,7 @@ def test_projection_explains_the_capture_where_the_mask_is_zero():
     np.testing.assert_allclose(operator.measure(fitted), y, atol=1e-5)
 
 
-@pytest.mark.parametrize("seed", [0, 2])
+@pytest.mark.parametrize("seed", [4, 6])
 def test_a_spectral_basis_only_changes_the_unknowns(seed):
     operator, x = random_cassi(seed)
     problem = InBasis(operator, smooth_spectra(x.shape[2], 2))

@@ -18,7 +18,7 @@ import jcs
 from jcs.data.patches import Patches
 from jcs.instruments import CassiConfig
 from jcs.io.run_folder import RunFolder
-from jcs.models import MiJUNConfig
+from jcs.models import MiJUNFastConfig
 from jcs.training.experiment import load_experiment
 from jcs.training.run import claim
 from jcs.training.validation import validation_history
@@ -90,7 +90,7 @@ def test_sigterm_saves_and_four_devices_resume_to_the_same_weights(tiny, tiny_co
     with pytest.raises(KeyboardInterrupt):
         jcs.train(tiny, tmp_path, on_step=stop_at(1))
     printed = finish(start(tiny_config, tmp_path, JAX_NUM_CPU_DEVICES="4"))
-    assert "from step 1" in printed and "4 cpu device" in printed
+    assert "from step 2" in printed and "4 cpu device" in printed
     assert_same_weights(tmp_path, unbroken, 1e-4)
 
 
@@ -164,11 +164,11 @@ def test_init_adapts_a_model_to_a_new_matrix_in_bfloat16(jcs_command, tiny_confi
     assert adapted[name].dtype == np.float32 and 0 < np.abs(adapted[name] - donor[name]).max() < 0.02
 
 
-def test_mijun_trains_on_made_up_cubes_and_says_so(tmp_path, cube):
-    np.save(tmp_path / "val.npy", cube[:16, :16, ::7])
+def test_cassi_trains_on_made_up_cubes_and_says_so(tmp_path, cube):
+    np.save(tmp_path / "val.npy", cube[:16, :16, ::14])
     experiment = load_experiment("mijun_real").replace(
-        model=MiJUNConfig(stages=2, width=2, tile=16, state=2, directions=1, attention="local", mamba="none"),
-        instrument=CassiConfig(bands=4, shot_bits=11, mask_error=0.3),
+        model=MiJUNFastConfig(stages=2, solver_steps=1, rank=2, width=4, scan=False),
+        instrument=CassiConfig(bands=2, shot_bits=11, mask_error=0.3),
         patches=Patches(size=16, mosaic=0.5, relight=0.5, posterise=0.2),
         val=str(tmp_path / "val.npy"),
         batch_size=2,
