@@ -1,5 +1,7 @@
 """The `jcs` command. Each subcommand is a module with a `main(arguments)`, imported only when it runs."""
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -37,6 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(importlib.import_module("importlib.metadata").version("jcs-imaging"))
         return 0
     _cache_compiled_programs()
+    _collect_garbage_rarely()
     try:
         if command not in COMMANDS:
             raise InputError(f"there is no command '{command}': use one of {', '.join(COMMANDS)}")
@@ -61,3 +64,9 @@ def _cache_compiled_programs() -> None:
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jcs" / "compiled"
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
+def _collect_garbage_rarely() -> None:
+    """Walking over JAX's modules again and again, and once more at exit, is a fifth of a short command."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+import scipy
 from PIL import Image
-from scipy import ndimage
 
 from jcs.config import Config
 from jcs.data.signals import Signal, resampling_matrix
@@ -93,8 +93,8 @@ def _warp(scene: Signal, size: int, angle: float, scale_x: float, scale_y: float
 
 def _posterise(patch: Signal, rng: np.random.Generator) -> Signal:
     grey = patch.mean(-1, keepdims=True)
-    smooth = ndimage.gaussian_filter(grey, (blur := rng.uniform(0.7, 2.5), blur, 0))
-    shapes = smooth - ndimage.gaussian_filter(grey, (4 * blur, 4 * blur, 0))
+    smooth = scipy.ndimage.gaussian_filter(grey, (blur := rng.uniform(0.7, 2.5), blur, 0))
+    shapes = smooth - scipy.ndimage.gaussian_filter(grey, (4 * blur, 4 * blur, 0))
     slope = np.abs(np.diff(shapes, axis=0)).mean() + 1e-6
     ink = np.clip(0.5 + (shapes - np.quantile(shapes, rng.uniform(0.5, 0.9))) / slope * rng.uniform(0.5, 4), 0, 1)
     spectra = patch[rng.integers(len(patch), size=2), rng.integers(len(patch), size=2)] + 1e-3

@@ -7,7 +7,7 @@ its shifted copies, one a band. The right offset is the one whose copies explain
 import dataclasses
 
 import numpy as np
-from scipy import fft, ndimage
+import scipy
 
 from jcs.measurement import Measurement
 from jcs.operators import CassiOperator
@@ -38,13 +38,13 @@ def align(measurement: Measurement) -> Alignment:
         y, mask = y.T, mask.T
     grain, code = _grain(y), _grain(mask)
     # Evened out, so that a few bright edges do not decide.
-    power = ndimage.uniform_filter(grain**2, (5, 25))
+    power = scipy.ndimage.uniform_filter(grain**2, (5, 25))
     grain /= np.sqrt(np.maximum(power, 0) + 0.01 * power.mean() + 1e-30)
 
-    size = [fft.next_fast_len(length + 2 * REACH + operator.spread, real=True) for length in y.shape]
-    spectrum = fft.rfft2(code, size)
-    matches = fft.irfft2(fft.rfft2(grain, size) * spectrum.conj(), size)
-    self_matches = fft.irfft2(np.abs(spectrum) ** 2, size)[0]
+    size = [scipy.fft.next_fast_len(length + 2 * REACH + operator.spread, real=True) for length in y.shape]
+    spectrum = scipy.fft.rfft2(code, size)
+    matches = scipy.fft.irfft2(scipy.fft.rfft2(grain, size) * spectrum.conj(), size)
+    self_matches = scipy.fft.irfft2(np.abs(spectrum) ** 2, size)[0]
 
     taps = InBasis(operator, np.eye(len(operator.offsets))).taps
     shifts, moves = np.arange(taps.shape[1]), np.arange(-REACH, REACH + 1)
@@ -67,4 +67,4 @@ def align(measurement: Measurement) -> Alignment:
 
 def _grain(image: np.ndarray) -> np.ndarray:
     """Detail a few pixels wide. Finer than that, a real lens passes little but noise."""
-    return ndimage.gaussian_filter1d(image, 0.8) - ndimage.gaussian_filter1d(image, 2.0)
+    return scipy.ndimage.gaussian_filter1d(image, 0.8) - scipy.ndimage.gaussian_filter1d(image, 2.0)

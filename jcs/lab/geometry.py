@@ -3,7 +3,7 @@
 from typing import Literal
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from jcs.errors import InputError
 from jcs.instruments import CassiConfig
@@ -63,7 +63,7 @@ def move_mask(mask: np.ndarray, offset: tuple[float, float], flip: str | None) -
         raise InputError(f"a mask offset of {tuple(offset)} moves the whole mask out of view")
     if not any(offset):
         return mask
-    return ndimage.shift(mask, (*offset, 0), order=1, mode="grid-constant", cval=mask.mean())
+    return scipy.ndimage.shift(mask, (*offset, 0), order=1, mode="grid-constant", cval=mask.mean())
 
 
 def _travel(mask: np.ndarray) -> np.ndarray:

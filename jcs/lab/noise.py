@@ -1,7 +1,7 @@
 """How noisy a CASSI capture is, judged where the scene is so even that a few numbers explain the rest."""
 
 import numpy as np
-from scipy.special import chdtri
+import scipy
 
 from jcs.operators import CassiOperator
 from jcs.operators.spectral_basis import InBasis, smooth_spectra
@@ -39,7 +39,7 @@ def estimate_noise(capture: np.ndarray, operator: CassiOperator) -> float:
     usable = (light > max(0.15 * light.mean(), 0)) & (freedom > COLUMNS)
     if not usable.any():
         return 0.0
-    variances = (misfit**2).sum((1, 2))[usable] / chdtri(freedom[usable], 1 - QUIET)
+    variances = (misfit**2).sum((1, 2))[usable] / scipy.special.chdtri(freedom[usable], 1 - QUIET)
     return float(np.sqrt(np.quantile(variances / light[usable], QUIET) * max(light.mean(), 0)))
 
 

@@ -14,7 +14,7 @@ from jcs.operators.cassi import Captures
 OFFSET_TOLERANCE = 0.5
 # Rows are measured apart, so only the strips that have holes need solving for them.
 STRIP_ROWS = 32
-HOLE_SOLVER = TV(TVConfig(cube_iterations=80))
+HOLE_SOLVER = TV(TVConfig(cube_iterations=80, rank=8, decay=1.3, cube_softness=2e-3))
 
 
 class CassiNetwork(Model):

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jcs.layers.total_variation import Flow, Planes, ascend, divergence
+from jcs.layers.total_variation import Planes, ascend, divergence
 from jcs.models.base import Solver, SolverConfig
 from jcs.operators import CassiOperator, Operator
 from jcs.operators.base import Readings, Signals, einsum, per_signal
@@ -58,8 +59,9 @@ def _shrink(x: Signals, threshold: Array) -> Signals:
 
 
 class GapTVConfig(SolverConfig, kind="gap-tv"):
-    iterations: int = 100
-    weight: float = 0.1
+    iterations: int = 90
+    weight: float = 0.15
+    denoiser_steps: int = 4
 
 
 class GapTV(Solver):
@@ -78,15 +80,23 @@ class GapTV(Solver):
 
         def fit(_: None, at: Iterate) -> tuple[Planes, Readings]:
             residual = y - operator.forward_planes(at.current)
-            owed = at.memory[0] + residual  # the acceleration: what is still unexplained is added back
+            owed = at.memory + residual  # the acceleration: what is still unexplained is added back
             return at.current + operator.adjoint_planes(safe_divide(owed + residual, light)), owed
 
-        def prior(_: None, fitted: tuple[Planes, Readings], memory: tuple[Readings, Flow]) -> tuple[Planes, tuple]:
-            # One step of Chambolle's denoiser is enough, as its flow carries over from the last iteration.
+        def denoise(band: Planes) -> Planes:
+            """Chambolle's method. Without the barriers XLA recomputes each step for every neighbour that reads it."""
+            flow, smooth = (jnp.zeros_like(band), jnp.zeros_like(band)), band
+            for _ in range(self.config.denoiser_steps):
+                flow = jax.lax.optimization_barrier(ascend(flow, smooth, 0.25 / weight))
+                smooth = jax.lax.optimization_barrier(band + weight * divergence(flow))
+            return smooth
+
+        def prior(_: None, fitted: tuple[Planes, Readings], __: Readings) -> tuple[Planes, Readings]:
             x, owed = fitted
-            flow = ascend(memory[1], x + weight * divergence(memory[1]), 1 / (8 * weight), joint=False)
-            return x + weight * divergence(flow), (owed, flow)
+            bands = x.reshape(-1, 1, 1, *x.shape[2:])  # one at a time, which stays in cache
+            return jax.lax.map(denoise, bands).reshape(x.shape), owed
 
         start = operator.adjoint_planes(safe_divide(y, light))
-        memory = jnp.zeros_like(y), (jnp.zeros_like(start), jnp.zeros_like(start))
-        return jnp.moveaxis(unfold(start, fit, prior, np.zeros(self.config.iterations), memory=memory), 1, -1)
+        return jnp.moveaxis(
+            unfold(start, fit, prior, np.zeros(self.config.iterations), memory=jnp.zeros_like(y)), 1, -1
+        )

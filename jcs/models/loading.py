@@ -1,5 +1,6 @@
 """Models by name, from a model file or from a run folder; and back to a file."""
 
+import functools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,9 @@ def load(model: str | Path | Model) -> Model:
         return model
     if model in SOLVERS:
         return SOLVERS[str(model)]
-    path = WEIGHTS_FOLDER / f"{model}.safetensors" if model in SHIPPED else Path(model)
+    if model in SHIPPED:
+        return jax.tree.map(lambda weight: weight, _shipped(str(model)))  # a copy, which the caller may change
+    path = Path(model)
     if path.is_dir():
         run = RunFolder(path)
         config, checkpoint = (run.read_config(), run.restore("best") or run.restore("latest"))
@@ -55,6 +58,11 @@ def save(model: Model, path: str | Path, *, half: bool = False) -> None:
     if half:
         weights = {name: w.astype(np.float16) if name.endswith("kernel") else w for name, w in weights.items()}
     write_model_file(path, config, weights)
+
+
+@functools.cache
+def _shipped(name: str) -> Model:
+    return _assemble(*read_model_file(WEIGHTS_FOLDER / f"{name}.safetensors"))
 
 
 def _assemble(config: dict[str, Any], weights: Mapping[str, np.ndarray]) -> Model:

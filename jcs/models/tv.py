@@ -24,13 +24,13 @@ from jcs.unfolding import Iterate, unfold
 class TVConfig(SolverConfig, kind="tv"):
     iterations: int = 300
     step: float = 0.02
-    cube_iterations: int = 400
+    cube_iterations: int = 600
     cube_step: float = 0.3
-    rank: int = 8
+    rank: int = 12
     """Spectral components of a cube."""
-    decay: float = 1.3
+    decay: float = 1.5
     """Component k is expected to be k^-decay as strong as the first."""
-    cube_softness: float = 2e-3
+    cube_softness: float = 5e-4
     noise_weight: float = 0.5
     """Softness a unit of the noise's deviation."""
 
@@ -64,7 +64,7 @@ class TV(Solver):
 
         def prior(_: None, fitted: tuple, memory: tuple[Readings, Flow]) -> tuple[Planes, tuple]:
             x, extrapolated, dual = fitted
-            flow = ascend(memory[1], extrapolated, 1 / (16 * problem.step), joint=True)
+            flow = ascend(memory[1], extrapolated, 1 / (16 * problem.step))
             return x + problem.step * divergence(flow), (dual, flow)
 
         memory = (jnp.zeros_like(problem.y), (jnp.zeros_like(problem.start), jnp.zeros_like(problem.start)))

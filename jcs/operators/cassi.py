@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jaxtyping import Array, Float
 
 from jcs.errors import InputError
@@ -113,11 +114,9 @@ class CassiOperator(Operator, kind="cassi"):
         """A rough guess at the pixels that are left out: the mean around the nearest one that is not."""
         if self.valid is None:
             return y
-        from scipy import ndimage
-
         valid = np.asarray(self.valid, np.float32)
-        total, count = (ndimage.uniform_filter(a, 3, axes=(-2, -1)) for a in (y * valid, valid))
-        rows, columns = ndimage.distance_transform_edt(count < 0.01, return_distances=False, return_indices=True)
+        total, count = (scipy.ndimage.uniform_filter(a, 3, axes=(-2, -1)) for a in (y * valid, valid))
+        rows, columns = scipy.ndimage.distance_transform_edt(count < 0.01, return_distances=False, return_indices=True)
         return np.where(valid, y, (total / np.maximum(count, 0.01))[:, rows, columns])
 
     def canonical(self, y: AnyArray) -> tuple[AnyArray, Self, Callable[[AnyArray], AnyArray]]:

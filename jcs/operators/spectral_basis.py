@@ -20,6 +20,8 @@ Basis = Float[np.ndarray, "rank bands"]
 
 # Up to this many shifts, writing the disperser out term by term is three times faster and compiles quickly.
 MAX_UNROLLED_SHIFTS = 64
+# With more components in one sum, XLA stops vectorising it.
+MOST_FUSED = 8
 
 
 def smooth_spectra(bands: int, rank: int) -> Basis:
@@ -46,7 +48,9 @@ class InBasis:
     def forward(self, z: Components) -> "Captures":
         if not self._unrolled:
             return self.operator.forward_planes(einsum("kb,nkhw->nbhw", self.basis, z))
-        return self.operator.drop_invalid(_streak_pair(self.taps)[0](z * self.operator.mask))
+        coded, groups = z * self.operator.mask, range(0, len(self.basis), MOST_FUSED)
+        parts = [_streak_pair(self.taps[k : k + MOST_FUSED])[0](coded[:, k : k + MOST_FUSED]) for k in groups]
+        return self.operator.drop_invalid(sum(parts[1:], parts[0]))
 
     def adjoint(self, y: "Captures") -> Components:
         if not self._unrolled:
