@@ -108,7 +108,7 @@ def test_values_and_gradients_across_chunks_and_tiles(implementation, monkeypatc
     monkeypatch.setattr(associative, "CHUNK_VALUES", 2**13)
     monkeypatch.setattr(layout, "RESIDENT_BLOCKS", 4)
     monkeypatch.setattr(layout, "TILE", 2)
-    shape = (64, 125, 5, 2)
+    shape = (64, 93, 5, 2)
     plan = layout.make_plan(*shape, interpret=True)
     assert min(plan.strands, plan.chunks, plan.segments, plan.tile, plan.tiles_per_share) > 1
     assert plan.tiles % plan.tiles_per_share == 1

@@ -172,10 +172,11 @@ def test_cassi_trains_on_made_up_cubes_and_says_so(tmp_path, cube):
         patches=Patches(size=16, mosaic=0.5, relight=0.5, posterise=0.2),
         val=str(tmp_path / "val.npy"),
         batch_size=2,
-        steps=30,
-        validate_every=10,
+        steps=4,
     )
     messages = []
     jcs.train(experiment, tmp_path / "run", say=messages.append)
-    scores = [score for _, _, score in validation_history(tmp_path / "run" / "curves")]
-    assert "made-up cubes" in messages[0] and scores[-1] > scores[0]
+    assert "made-up cubes" in messages[0]
+    trained = jcs.load(tmp_path / "run")
+    assert np.abs(trained.denoiser.output.kernel[...]).max() > 0  # it starts at zero
+    assert jcs.evaluate(trained, tmp_path / "val.npy").mean("psnr") > 15

@@ -88,6 +88,8 @@ def zeros(interpret: bool) -> Row:
 
 def loop(count: Index, body: Callable[[Array, Any], Any], carry: Any = None) -> Any:
     """A loop that stays rolled, with a 32-bit counter even when JAX is in 64-bit mode."""
+    # Under shard_map a loaded row is marked as varying and a computed one is not, and a carry cannot be both.
+    carry = jax.tree.map(lambda row: row * 1, carry)
     return lax.fori_loop(jnp.int32(0), jnp.int32(count), body, carry)
 
 
