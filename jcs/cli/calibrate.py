@@ -11,7 +11,7 @@ from jcs.cli.common import say
 from jcs.cli.rig_options import RigOptions
 from jcs.errors import InputError
 from jcs.io.atomic import check_output
-from jcs.lab.calibration import calibrate
+from jcs.lab.calibration import NEUTRAL, calibrate
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,13 +37,15 @@ class Calibrate:
         rig = found.rig
         down, across = rig.mask_offset or (0, 0)
         options = [f"--mask-flip {rig.mask_flip}"] * bool(rig.mask_flip) + [f"--mask-offset {down:g} {across:g}"]
-        state = "needs" if rig.mask_flip or down or across else "is aligned:"
+        options += [f"--mask-blur {rig.mask_blur:g}"] if rig.mask_blur else []
+        state = "needs" if rig.mask_flip or down or across or rig.mask_blur else "is aligned:"
         say(f"The mask {state} {' '.join(options)} (it fits {found.strength:.0f} times better than by chance)")
         if found.tilt is not None and rig.step is not None:
-            colour = "bluer" if self.bluish else "redder"
-            doubt = "; this one is nearly white, so repeat with a red object" * (abs(found.tilt) < 0.1)
-            direction = "reversed" if rig.step < 0 else "forward"
-            say(f"The dispersion is {direction}: --step {rig.step:g}, if the scene is {colour} than white{doubt}")
+            if abs(found.tilt) <= NEUTRAL:
+                say(f"The scene is too white to show the direction, so --step {rig.step:g} stays: capture a red object")
+            else:
+                direction, colour = "reversed" if rig.step < 0 else "forward", "bluer" if self.bluish else "redder"
+                say(f"The dispersion is {direction}: --step {rig.step:g}, if the scene is {colour} than white")
         if self.output is not None:
             rig.save(self.output)
             say(f"Wrote {self.output}")

@@ -110,6 +110,8 @@ class Reconstruct:
             check(picture)
             if not stored and (problem := misfit(measurement)):
                 complain(f"{path}: {problem}", "warning")
+            if not stored and (notes := measurement.source.metadata):
+                say("The mask is moved by {mask_offset} and blurred by {mask_blur:g} pixels".format(**notes))
         name, model = choose_model(measurement) if self.network is None else (str(self.model), self.network)
         x = reconstruct(measurement, model, clip=not self.no_clip, few_shapes=few_shapes)
         write_scene(output, _fit_to_format(measurement.source.scene(x), measurement, output))

@@ -17,6 +17,8 @@ from jcs.operators.spectral_basis import smooth_spectra
 
 # A smaller scene has too little grain to tell a wrong mask from a right one.
 SMALLEST_SIDE = 48
+# A scene with less tilt than this is too white to overrule the direction given.
+NEUTRAL = 0.07
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,12 +29,12 @@ class Calibration:
 
 
 def calibrate(captures: Sequence[Values], rig: Rig, *, bluish: bool = False) -> Calibration:
-    """Find the mask's mirroring and offset, and the direction of the dispersion, from one or more captures.
+    """Find the mask's mirroring, offset and blur, and the direction of the dispersion, from one or more captures.
 
     Evenly spaced bands give the very same capture in either order, so the direction can only come from the
     scene: it is taken to be redder than white, as most are, unless it is said to be `bluish`.
     """
-    rig = rig.replace(mask_offset=None, mask_flip=None)
+    rig = rig.replace(mask_offset=None, mask_flip=None, mask_blur=0.0)
     probe = rig.replace(noise=0.0)
     candidates = {
         flip: [align(probe.replace(mask_flip=flip).measurement(c)) for c in captures] for flip in FLIPPED_AXES
@@ -44,14 +46,14 @@ def calibrate(captures: Sequence[Values], rig: Rig, *, bluish: bool = False) -> 
             f"this mask is nowhere within {REACH} pixels in the capture: check the files, --step and --bands"
         )
     down, across = np.add(best.offset, best.fraction).round(1).tolist()
-    rig = rig.replace(mask_flip=flip, mask_offset=(down, across))
+    rig = rig.replace(mask_flip=flip, mask_offset=(down, across), mask_blur=best.blur)
 
     measurements = [rig.replace(noise=0.0).measurement(capture) for capture in captures]
     geometry, mask = rig.geometry(measurements[0].y.shape)
     if geometry.offsets is not None or mask.shape[2] > 1:
         return Calibration(rig, best.strength, None)
     tilt = float(np.mean(list(map(_red_tilt, measurements))))
-    direction = -1 if (tilt > 0) == bluish else 1
+    direction = -1 if abs(tilt) > NEUTRAL and (tilt > 0) == bluish else 1
     rig = rig.replace(step=direction * geometry.step, bands=geometry.bands, axis=geometry.axis)
     return Calibration(rig, best.strength, direction * tilt)
 
@@ -63,7 +65,7 @@ def misfit(measurement: Measurement) -> str | None:
     found = align(measurement)
     if not found.found:
         return "the capture does not fit the mask: check the files and --step, or run jcs calibrate"
-    if any(found.offset):
+    if found.misplaced:
         return f"the capture does not fit the mask, which is off by {found.offset} pixels: run jcs calibrate"
     return None
 
@@ -76,6 +78,7 @@ def _red_tilt(measurement: Measurement) -> float:
     side = min(16, *cube.shape[:2])
     rows, columns, bands = len(cube) // side, cube.shape[1] // side, cube.shape[2]
     spectra = cube[: rows * side, : columns * side].reshape(rows, side, columns, side, bands).mean((1, 3))
-    level, blueness = smooth_spectra(bands, 2) @ spectra.reshape(-1, bands).T
+    level, *waves = smooth_spectra(bands, 4) @ spectra.reshape(-1, bands).T
+    blueness = np.array([1, 0, 2])[: len(waves)] @ waves  # natural spectra rise most steeply towards their red end
     lit = level > 0.3 * level.mean()
     return float(-np.mean(blueness[lit] / level[lit]))

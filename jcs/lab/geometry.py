@@ -56,14 +56,14 @@ def infer_geometry(
     return geometry, mask
 
 
-def move_mask(mask: np.ndarray, offset: tuple[float, float], flip: str | None) -> np.ndarray:
-    """The strip that comes into view is unknown, so it gets the mean transmission."""
+def adjust_mask(mask: np.ndarray, flip: str | None, offset: tuple[float, float], blur: float) -> np.ndarray:
+    """Mirrored, moved and blurred. The strip that comes into view is unknown, so it gets the mean transmission."""
     mask = np.flip(mask, FLIPPED_AXES[flip])
     if not all(abs(by) < length for by, length in zip(offset, mask.shape, strict=False)):
         raise InputError(f"a mask offset of {tuple(offset)} moves the whole mask out of view")
-    if not any(offset):
-        return mask
-    return scipy.ndimage.shift(mask, (*offset, 0), order=1, mode="grid-constant", cval=mask.mean())
+    if any(offset):
+        mask = scipy.ndimage.shift(mask, (*offset, 0), order=1, mode="grid-constant", cval=mask.mean())
+    return scipy.ndimage.gaussian_filter(mask, (blur, blur, 0)) if blur else mask
 
 
 def _travel(mask: np.ndarray) -> np.ndarray:

@@ -17,7 +17,8 @@ from jcs.io.atomic import write_text
 from jcs.io.checks import reading
 from jcs.io.paths import PathLike
 from jcs.io.scene import full_range
-from jcs.lab.geometry import infer_geometry, move_mask
+from jcs.lab.alignment import align
+from jcs.lab.geometry import adjust_mask, infer_geometry
 from jcs.lab.noise import estimate_noise
 from jcs.lab.values import Values, is_file, read_values
 from jcs.measurement import Measurement, SceneInfo
@@ -46,6 +47,8 @@ class Rig(Config, kind="rig"):
     """Move the mask this many pixels down and right. jcs calibrate finds it."""
     mask_flip: Literal["left-right", "up-down", "both"] | None = None
     """Mirror the mask first. jcs calibrate finds it."""
+    mask_blur: float | None = None
+    """Blur the mask by this many pixels. Default: fitted to each capture, with the last fraction of the offset."""
     mask_dark: Values = None
     """The dark level or frame to take off a mask in camera counts."""
     dark: Values = None
@@ -65,6 +68,7 @@ class Rig(Config, kind="rig"):
         self.require_positive("bands", "saturation")
         self.require(self.step is None or 0 < abs(self.step) < float("inf"), "step", "a number other than 0")
         self.require(self.noise is None or 0 <= self.noise < float("inf"), "noise", "zero or more")
+        self.require(self.mask_blur is None or 0 <= self.mask_blur <= 10, "mask_blur", "from 0 to 10")
         self.require(self.axis in (None, 0, 1), "axis", "0 or 1")
         self.require(
             self.mask_flip in (None, "left-right", "up-down", "both"), "mask_flip", "left-right, up-down or both"
@@ -104,6 +108,19 @@ class Rig(Config, kind="rig"):
         raw = read_values(capture, (2,), "--variable")
         if raw.ndim != 2:
             raise InputError(f"a capture is 2-D, and this one has shape {raw.shape}")
+        if self.mask_blur is not None:
+            return self._measurement(raw)
+        found = align(self._with(noise=0.0)._measurement(raw))
+        if found.misplaced:  # more than a fraction is for the user to accept, through calibrate
+            return self._measurement(raw)
+        down, across = np.add(self.mask_offset or (0, 0), found.fraction).round(2).tolist()
+        return self._with(mask_offset=(down, across), mask_blur=found.blur)._measurement(raw)
+
+    def _with(self, **changes: Any) -> "Rig":
+        """As `replace`, without reading the mask again."""
+        return self.replace(mask=self._mask, mask_dark=None, **changes)
+
+    def _measurement(self, raw: np.ndarray) -> Measurement:
         y, valid = self._corrected(raw)
         geometry, mask = self.geometry(raw.shape)
         if self.gains is not None:
@@ -119,9 +136,13 @@ class Rig(Config, kind="rig"):
         noise = estimate_noise(y, operator) if self.noise is None else self.noise / scale
         # Only the standard rig's wavelengths can be taken for granted.
         wavelengths = geometry.band_centres if geometry.wavelengths or geometry.is_standard else None
-        return Measurement(
-            np.asarray(y), operator.replace(noise=noise), SceneInfo(wavelengths=wavelengths, bounds=(0, None))
+        notes = {"mask_offset": list(self.mask_offset or (0, 0)), "mask_blur": self.mask_blur or 0}
+        source = SceneInfo(
+            wavelengths=wavelengths,
+            metadata=notes if self.mask_blur or any(self.mask_offset or ()) else {},
+            bounds=(0, None),
         )
+        return Measurement(np.asarray(y), operator.replace(noise=noise), source)
 
     def geometry(self, capture_shape: tuple[int, ...]) -> tuple[CassiConfig, np.ndarray]:
         """The dispersion, and the mask on the scene's grid."""
@@ -132,7 +153,7 @@ class Rig(Config, kind="rig"):
         geometry, mask = infer_geometry(
             self._mask, capture_shape, self.step, self.bands, self.axis, offsets, wavelengths
         )
-        return geometry, move_mask(mask, self.mask_offset or (0, 0), self.mask_flip)
+        return geometry, adjust_mask(mask, self.mask_flip, self.mask_offset or (0, 0), self.mask_blur or 0)
 
     @functools.cached_property
     def _mask(self) -> np.ndarray:

@@ -89,21 +89,26 @@ class _Training:
             f"{experiment.model.kind}: {self.model.parameter_count():,} parameters, batches of {experiment.batch_size} "
             f"({self.layout.microbatch} at once) on {self.layout.mesh.size} {jax.default_backend()} device(s)"
         )
-        take_step, first_step = (make_step(self.model, experiment, self.layout), self.step)
+        if experiment.lighter_config and jax.default_backend() == "cpu":
+            self.say(f"This recipe is meant for an accelerator: on a CPU, try --config {experiment.lighter_config}")
+        take_step, first_step = None, self.step
         stream = batches(
             self.data.pools, experiment.patches, experiment.batch_size, experiment.seed, self.step, experiment.steps
         )
         started = time.monotonic()
         for batch in stream:
             rate = experiment.optimiser.rate_at(self.fraction)
-            self.state, mean_loss = take_step(self.state, self.layout.shard(batch), np.float32(rate))
+            arguments = (self.state, self.layout.shard(batch), np.float32(rate))
+            if take_step is None:  # compiled apart, so that it does not count as training time
+                take_step = make_step(self.model, experiment, self.layout).lower(*arguments).compile()
+                started = time.monotonic()
+            self.state, mean_loss = take_step(*arguments)
             loss, elapsed = float(mean_loss), time.monotonic() - started
             self.step += 1
             elapsed, stop = _agree(elapsed, max(signals, default=0))
-            if self.step > first_step + 1:  # the first step is mostly compilation
-                self.seconds += elapsed
-            if self.step == first_step + 2:
-                self._report_speed(elapsed)
+            self.seconds += elapsed
+            if self.step == first_step + 1:
+                self.say(f"A step takes about {elapsed:.3g} s")
             self.curves.scalars(self.step, loss=loss, learning_rate=rate)
             on_step(Progress(self.step, self.fraction, loss))
             self._validate_and_save(loss, stopping=bool(stop))
@@ -113,11 +118,6 @@ class _Training:
             if self.fraction == 1:
                 break
             started = time.monotonic()
-
-    def _report_speed(self, seconds: float) -> None:
-        lighter = self.experiment.lighter_config if jax.default_backend() == "cpu" else None
-        advice = f"; with no accelerator, try --config {lighter}" if lighter else ""
-        self.say(f"A step takes {seconds:.3g} s{advice}")
 
     def _validate_and_save(self, loss: float, stopping: bool) -> None:
         if not math.isfinite(loss) and (self.fraction == 1 or int(self.state.failures) >= MAX_FAILURES):

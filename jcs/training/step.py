@@ -1,6 +1,5 @@
 """One training step, as a pure function that runs on every device at once."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -72,7 +71,7 @@ class Layout:
         return jax.make_array_from_callback(array.shape, NamedSharding(self.mesh, spec), array.__getitem__)
 
 
-def make_step(model: Model, experiment: Experiment, layout: Layout) -> Callable[..., tuple[TrainState, Array]]:
+def make_step(model: Model, experiment: Experiment, layout: Layout) -> jax.stages.Wrapped:
     """Returns step(state, batch, learning_rate) -> (state, loss). A step that is not finite changes no weight."""
     optimiser = experiment.optimiser.build()
     template = nnx.clone(model)

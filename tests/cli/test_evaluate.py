@@ -66,7 +66,7 @@ def test_tables_for_given_models(jcs_command, photos):
 
 def test_a_budget_gives_every_run_the_same_steps(jcs_command, photos, tiny_config):
     options = ["--config", tiny_config, "--data", "set", "--test", "set", "--rates", 0.25, "--seeds", 2]
-    jcs_command("reproduce", "ssmnet-rates", *options, "--budget", 0.001)
+    jcs_command("reproduce", "ssmnet-rates", *options, "--budget", 0.002)
     runs = sorted(Path("results/runs").iterdir())
     steps = [max(int(folder.name) for folder in (run / "latest").iterdir()) for run in runs]
     assert len(steps) == 2 and steps[0] == steps[1]

@@ -8,6 +8,7 @@ import pytest
 import tifffile
 from PIL import Image
 from scipy.io import savemat
+from scipy.ndimage import gaussian_filter
 
 import jcs
 from jcs.evaluation.metrics import psnr
@@ -141,3 +142,12 @@ def test_a_capture_that_does_not_fit_is_reported(jcs_command, cube, mask):
     assert "nowhere" in jcs_command.fails("calibrate", "capture.npy", "--mask", "other.npy")
     assert "--step" in jcs_command.fails("reconstruct", "capture.npy", "--mask", "short.npy", "-o", "c.npy")
     assert "crop" in jcs_command.fails("reconstruct", "capture.npy", "--mask", "low.npy", "-o", "c.npy")
+
+
+def test_a_soft_capture_gets_a_soft_mask(cube, mask):
+    on_sensor = gaussian_filter(0.7 * mask + 0.3 * np.roll(mask, 1, 0), 0.7)
+    capture = capture_of(cube, on_sensor, shot_bits=11)
+    fitted, as_given = (jcs.Rig(mask=mask, mask_blur=blur).measurement(capture) for blur in (None, 0))
+    assert fitted.source.metadata["mask_offset"] == pytest.approx([0.3, 0], abs=0.11)
+    assert fitted.source.metadata["mask_blur"] == pytest.approx(0.7, abs=0.11)
+    assert psnr(jcs.reconstruct(fitted), cube) > psnr(jcs.reconstruct(as_given), cube) + 0.5

@@ -21,8 +21,8 @@ MAX_STEPS = 32
 # Two blocks on each of an H100's 132 multiprocessors.
 RESIDENT_BLOCKS = 264
 # Each share of the channels has its own dB and dC. Beyond this many bytes of them, shares must be this large.
-PARTIAL_SUM_BYTES = 32 * 2**20
-TILES_PER_LARGE_SHARE = 4
+PARTIAL_SUM_BYTES = 24 * 2**20
+TILES_PER_LARGE_SHARE = 5
 
 LaneTokens = Float[Array, "groups span channels lanes"]
 LaneCoefficients = Float[Array, "groups span 2 state lanes"]  # B and C
