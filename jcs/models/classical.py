@@ -87,7 +87,7 @@ class GapTV(Solver):
             """Chambolle's method. Without the barriers XLA recomputes each step for every neighbour that reads it."""
             flow, smooth = (jnp.zeros_like(band), jnp.zeros_like(band)), band
             for _ in range(self.config.denoiser_steps):
-                flow = jax.lax.optimization_barrier(ascend(flow, smooth, 0.25 / weight))
+                flow = jax.lax.optimization_barrier(ascend(flow, smooth, 0.225 / weight))
                 smooth = jax.lax.optimization_barrier(band + weight * divergence(flow))
             return smooth
 

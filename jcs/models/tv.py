@@ -22,8 +22,8 @@ from jcs.unfolding import Iterate, unfold
 
 
 class TVConfig(SolverConfig, kind="tv"):
-    iterations: int = 300
-    step: float = 0.02
+    iterations: int = 200
+    step: float = 0.01
     cube_iterations: int = 600
     cube_step: float = 0.3
     rank: int = 12
@@ -31,8 +31,8 @@ class TVConfig(SolverConfig, kind="tv"):
     decay: float = 1.5
     """Component k is expected to be k^-decay as strong as the first."""
     cube_softness: float = 5e-4
-    noise_weight: float = 0.5
-    """Softness a unit of the noise's deviation."""
+    noise_weight: float = 0.25
+    """Softness a unit of the noise's deviation. A cube takes twice this."""
 
 
 class Problem(NamedTuple):
@@ -98,7 +98,7 @@ class TV(Solver):
             adjoint=weighted.adjoint,
             precondition=lambda v, a, b: filtered(v, 1 / (a * gram + b)),
             signal=weighted.cube,
-            softness=config.cube_softness * light + config.noise_weight * per_signal(operator.noise, y) * light**0.5,
+            softness=config.cube_softness * light + 2 * config.noise_weight * per_signal(operator.noise, y) * light**0.5,
             step=config.cube_step,
             iterations=config.cube_iterations,
         )
