@@ -9,9 +9,12 @@ from jcs.jit import jit
 from jcs.measurement import Measurement
 from jcs.models import Model
 from jcs.models.loading import SHIPPED, load
-from jcs.operators import Operator
+from jcs.operators import BlockOperator, Operator
 from jcs.operators.base import Readings, Signals
 from jcs.tiling import blend, cover
+
+# Largest first, as it wins a tie with fewer seams.
+STOCK_SIDES = (320, 128)
 
 
 def reconstruct(
@@ -20,7 +23,7 @@ def reconstruct(
     """The scene as float32, (height, width) or (height, width, channels), on a scale of 0..1.
 
     With no model, `choose_model` picks one. The model is compiled once for each shape; with `few_shapes`,
-    scenes of any size are covered with square tiles of a few sizes, which suits a folder of mixed sizes.
+    block measurements of any size are covered with tiles of four shapes, which suits a folder of mixed sizes.
     """
     model = choose_model(measurement)[1] if model is None else load(model)
     y, operator, restore = measurement.operator.canonical(np.asarray(measurement.y, np.float32)[None])
@@ -55,16 +58,26 @@ def residual(measurement: Measurement, x: np.ndarray) -> float:
 def _solve_in_tiles(model: Model, y: np.ndarray, operator: Operator, few_shapes: bool) -> np.ndarray:
     gain = np.float32(model.gain(y, operator))
     y, operator = y / gain, operator.replace(noise=np.float32(operator.noise) / gain)
-    size = operator.shape[:2]
-    tile = _tile_size(model, operator, few_shapes)
+    size, overlap, unit = operator.shape[:2], model.tile_overlap, operator.tile_unit or 1
+    if few_shapes and isinstance(operator, BlockOperator) and not model.fixed_tile:
+        overlap //= 2
+        tile = _stock_side(size[0], overlap, unit), _stock_side(size[1], overlap, unit)
+    else:
+        tile = _tile_size(model, operator)
     if tile == size:
         return gain * np.asarray(_solve(model, y, operator))[0]
-    windows = cover(size, tile, model.tile_overlap, operator.tile_unit or 1)
+    windows = cover(size, tile, overlap, unit)
     tiles = (np.asarray(_solve(model, *part))[0] for part in operator.split(y, windows))
-    return gain * blend(tiles, windows, operator.shape, model.tile_overlap)
+    return gain * blend(tiles, windows, operator.shape, overlap)
 
 
-def _tile_size(model: Model, operator: Operator, few_shapes: bool) -> tuple[int, int]:
+def _stock_side(length: int, overlap: int, unit: int) -> int:
+    """Whichever of the stock sides covers this length with the least work."""
+    sides = (-(-side // unit) * unit for side in STOCK_SIDES)
+    return min(sides, key=lambda side: side * len(cover((length, side), (side, side), overlap, unit)))
+
+
+def _tile_size(model: Model, operator: Operator) -> tuple[int, int]:
     height, width, _ = operator.shape
     unit = operator.tile_unit
     if model.fixed_tile:
@@ -72,9 +85,6 @@ def _tile_size(model: Model, operator: Operator, few_shapes: bool) -> tuple[int,
     if unit is None:
         return height, width
     largest = max(1, model.largest_tile // unit) * unit
-    if few_shapes:
-        side = unit * 2 ** int(np.log2(min(height, width, largest, max(256, unit)) // unit))
-        return side, side
     if height * width <= largest**2:
         return height, width
 

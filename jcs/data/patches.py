@@ -39,7 +39,8 @@ class Patches(Config, kind="patches"):
             self.require(0 <= getattr(self, field) <= 1, field, "from 0 to 1")
 
     def draw(self, pick_scene: Callable[[], Signal], rng: np.random.Generator) -> Signal:
-        return np.hstack([self._draw_square(pick_scene, rng) for _ in range(self.row)])
+        squares = [self._draw_square(pick_scene, rng) for _ in range(self.row)]
+        return np.hstack(squares) if self.row > 1 else squares[0]
 
     def _draw_square(self, pick_scene: Callable[[], Signal], rng: np.random.Generator) -> Signal:
         if rng.random() >= self.mosaic:

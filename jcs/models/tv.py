@@ -24,7 +24,7 @@ from jcs.unfolding import Iterate, unfold
 class TVConfig(SolverConfig, kind="tv"):
     iterations: int = 200
     step: float = 0.01
-    cube_iterations: int = 600
+    cube_iterations: int = 500
     cube_step: float = 0.3
     rank: int = 12
     """Spectral components of a cube."""

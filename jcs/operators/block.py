@@ -124,7 +124,9 @@ class BlockOperator(Operator, kind="block"):
     def split(self, y: BlockReadings, windows: Sequence[Window]) -> Iterator[tuple[BlockReadings, Self]]:
         size = self.block_size
         for rows, columns in windows:
-            part = y[:, rows.start // size : rows.stop // size, columns.start // size : columns.stop // size]
+            # A window that reaches past the scene repeats its last blocks.
+            down, across = (np.arange(span.start // size, span.stop // size) for span in (rows, columns))
+            part = y[:, down.clip(max=y.shape[1] - 1)[:, None], across.clip(max=y.shape[2] - 1)]
             yield (part, self.replace(shape=(part.shape[1] * size, part.shape[2] * size, self.shape[2])))
 
 
