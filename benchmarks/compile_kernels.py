@@ -90,7 +90,7 @@ def compile_gradient(arch: int, shape: tuple[int, ...], dtype: str) -> tuple[str
 
     device = absent_device(arch)
     batch, length, channels, states = shape
-    tokens, coefficients = (((batch, length, channels), dtype), ((batch, length, states), dtype))
+    tokens, coefficients = ((batch, length, channels), dtype), ((batch, length, states), dtype)
     A, D = ((channels, states), "float32"), ((channels,), "float32")
     arguments = [
         jax.ShapeDtypeStruct(*kind, sharding=jax.sharding.make_single_device_sharding(device))

@@ -67,3 +67,11 @@ def test_a_cut_file_and_a_missing_extra(jcs_command, scene, tmp_path, monkeypatc
     monkeypatch.setitem(sys.modules, "rasterio", None)
     assert ".[geo]" in jcs_command.fails("simulate", "in.tif", "-o", "m.h5")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["cut.tif", "in.tif"]
+
+
+def test_an_alpha_band_stays_exact(jcs_command, scene):
+    alpha = np.add.outer(np.arange(206), np.arange(247)) > 100
+    write("in.tif", np.uint8(255 * np.stack([*scene, scene[0], alpha])), photometric="rgb", alpha="yes")
+    with round_trip(jcs_command) as out:
+        assert [colour.name for colour in out.colorinterp] == ["red", "green", "blue", "alpha"]
+        np.testing.assert_array_equal([out.read(4), out.read_masks(1)], [255 * alpha] * 2)

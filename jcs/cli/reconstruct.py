@@ -86,7 +86,7 @@ class Reconstruct:
         except InputError:  # a bare capture, or a damaged file that is reported in its turn
             return ".mat", ()
         picture = operator.shape[2] in (1, 3) and source.dtype in ("bool", "uint8", "uint16")
-        return (".tif" if "raster" in source.metadata else ".png" if picture else ".mat", operator.shape[:2])
+        return ".tif" if "raster" in source.metadata else ".png" if picture else ".mat", operator.shape[:2]
 
     def process(self, path: Path, output: Path, few_shapes: bool = False) -> None:
         check = functools.partial(check_output, inputs=[path, *self.other_inputs], force=self.force)

@@ -63,7 +63,7 @@ def _problem(model: Model, size: int, settings: dict[str, Any]) -> tuple[np.ndar
 def _count(jaxpr: Any) -> np.ndarray:
     total = np.zeros(2, np.int64)
     for equation in jaxpr.eqns:
-        name, inner = (equation.primitive.name, list(jax.extend.core.jaxprs_in_params(equation.params)))
+        name, inner = equation.primitive.name, list(jax.extend.core.jaxprs_in_params(equation.params))
         if name == "custom_vjp_call":
             name = inner[0].debug_info.func_name
         inputs = [variable.aval.shape for variable in equation.invars[equation.params.get("num_consts", 0) :]]

@@ -42,7 +42,7 @@ class RasterReader:
         """The stored values with bands last, and where they are data."""
         bounds = _bounds(window)
         with reading(self.path):
-            values, masks = (self.dataset.read(window=bounds), self.dataset.read_masks(window=bounds))
+            values, masks = self.dataset.read(window=bounds), self.dataset.read_masks(window=bounds)
         return values.transpose(1, 2, 0), ((masks > 0) & np.isfinite(values)).transpose(1, 2, 0)
 
     def description(self) -> dict[str, Any]:
@@ -96,6 +96,8 @@ def write_raster(
 
             def write(window: Window, values: np.ndarray, valid: np.ndarray) -> None:
                 bounds = _bounds(window)
+                if "alpha" in description["colours"] and values.dtype.kind == "u":  # it marks data, so it stays exact
+                    values[..., description["colours"].index("alpha")] = valid[..., 0] * np.iinfo(values.dtype).max
                 dataset.write(with_nodata(values, valid, description["nodata"]).transpose(2, 0, 1), window=bounds)
                 if description["masked"]:
                     dataset.write_mask(valid[..., 0], window=bounds)

@@ -24,7 +24,7 @@ def read_tiff(path: Path) -> StoredArray:
         alike = [series for series in tiff.series if series.shape == first.shape]
         check_size((len(alike), *first.shape) if len(alike) > 1 else first.shape)
         if len(alike) > 1:
-            pixels, axes = (np.stack([series.asarray() for series in alike]), "I" + first.axes)
+            pixels, axes = np.stack([series.asarray() for series in alike]), "I" + first.axes
         else:
             pixels, axes = first.asarray(), first.axes
         pixels = upright(pixels, first.keyframe.tags.valueof(ORIENTATION_TAG, 1), max(axes.find("Y"), 0))

@@ -26,8 +26,8 @@ def estimate_noise(capture: np.ndarray, operator: CassiOperator) -> float:
         return cut.transpose(1, 3, 2, 4, 0).reshape(-1, ROWS * COLUMNS, len(images)).astype(np.float64)
 
     # A patch's model: a mixture of smooth spectra, with a brightness and a slope for each row.
-    even, values = (patches(_even_captures(operator, rows)), patches(np.asarray(y)[:, rows]))
-    by_row, slope = (np.eye(ROWS).repeat(COLUMNS, 0), np.tile(np.linspace(-1, 1, COLUMNS), ROWS)[:, None])
+    even, values = patches(_even_captures(operator, rows)), patches(np.asarray(y)[:, rows])
+    by_row, slope = np.eye(ROWS).repeat(COLUMNS, 0), np.tile(np.linspace(-1, 1, COLUMNS), ROWS)[:, None]
     white = even[..., :1] * by_row
     model = np.concatenate([white, white * slope, even[..., 1:], even[..., 1:3] * slope], -1)
     valid = np.ones_like(values) if operator.valid is None else patches(operator.valid[None, rows])
@@ -46,7 +46,7 @@ def estimate_noise(capture: np.ndarray, operator: CassiOperator) -> float:
 def _even_captures(operator: CassiOperator, rows: np.ndarray) -> np.ndarray:
     """What these rows would read for a scene with one smooth spectrum everywhere, for each of six spectra."""
     _, width, bands = operator.shape
-    mask, spectra = (np.broadcast_to(operator.mask[:, rows], (bands, len(rows), width)), smooth_spectra(bands, 6))
+    mask, spectra = np.broadcast_to(operator.mask[:, rows], (bands, len(rows), width)), smooth_spectra(bands, 6)
     taps = InBasis(operator, np.eye(bands)).taps
     captures = np.zeros((len(spectra), len(rows), width + operator.spread), np.float32)
     for band, shift in np.argwhere(taps):

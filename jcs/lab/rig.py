@@ -167,7 +167,7 @@ class Rig(Config, kind="rig"):
 
     def _corrected(self, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         dark = 0.0 if self.dark is None else _frame(self.dark, raw.shape, "dark")
-        y, valid = (raw.astype(np.float64) - dark, raw < (self.saturation or _saturation(raw)))
+        y, valid = raw.astype(np.float64) - dark, raw < (self.saturation or _saturation(raw))
         if self.bad_pixels is not None:
             valid &= _frame(self.bad_pixels, raw.shape, "bad_pixels") == 0
         if self.flat is not None:

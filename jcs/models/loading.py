@@ -38,7 +38,7 @@ def load(model: str | Path | Model) -> Model:
     path = Path(model)
     if path.is_dir():
         run = RunFolder(path)
-        config, checkpoint = (run.read_config(), run.restore("best") or run.restore("latest"))
+        config, checkpoint = run.read_config(), run.restore("best") or run.restore("latest")
         if checkpoint is None:
             raise InputError(f"{path}: this run has no checkpoint yet")
         return _assemble(config, checkpoint["weights"])

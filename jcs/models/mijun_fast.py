@@ -90,7 +90,7 @@ class Stage(nnx.Module):
 
     def __init__(self, config: MiJUNFastConfig, index: int):
         self.peaks, self.cutoffs = constant(config.rank), constant(config.rank, 0.06)
-        self.noise, self.caution = (constant(()), constant((), np.log(300 * (1 + index)) / AGILITY))
+        self.noise, self.caution = constant(()), constant((), np.log(300 * (1 + index)) / AGILITY)
         self.place = nnx.Variable(np.eye(config.stages, dtype=np.float32)[index])
 
     def prior(self, noise_share: Array) -> Prior:

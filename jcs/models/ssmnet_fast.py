@@ -99,7 +99,7 @@ class Stage(nnx.Module):
     ) -> tuple[Signals, Features]:
         cells = _cells(x)
         mean = cells.mean(-1, keepdims=True)
-        down, across = (jnp.diff(mean, axis=1, append=mean[:, -1:]), jnp.diff(mean, axis=2, append=mean[:, :, -1:]))
+        down, across = jnp.diff(mean, axis=1, append=mean[:, -1:]), jnp.diff(mean, axis=2, append=mean[:, :, -1:])
         inputs = [cells - mean, 3 * _cells(step), down, across, jnp.broadcast_to(noise, mean.shape)]
         features += self.embed(jnp.concatenate(inputs, -1) / CONTRAST)
         if self.context is not None:

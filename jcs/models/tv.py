@@ -60,7 +60,7 @@ class TV(Solver):
         def fit(_: None, at: Iterate) -> tuple[Planes, Planes, Readings]:
             misfit = problem.forward(at.extrapolated) - problem.y - problem.softness * at.memory[0]
             dual = at.memory[0] + problem.precondition(misfit, stiffness, problem.softness)
-            return (at.current - problem.step * problem.adjoint(dual), at.extrapolated, dual)
+            return at.current - problem.step * problem.adjoint(dual), at.extrapolated, dual
 
         def prior(_: None, fitted: tuple, memory: tuple[Readings, Flow]) -> tuple[Planes, tuple]:
             x, extrapolated, dual = fitted
@@ -85,7 +85,7 @@ class TV(Solver):
         )
 
     def _cube(self, y: Readings, operator: CassiOperator) -> Problem:
-        config, spectra = (self.config, smooth_spectra(operator.shape[2], self.config.rank))
+        config, spectra = self.config, smooth_spectra(operator.shape[2], self.config.rank)
         strengths = np.float32((1 + np.arange(len(spectra))) ** -config.decay)
         weighted = InBasis(operator, spectra * strengths[:, None])
         light = (operator.mask**2).mean()
@@ -98,7 +98,8 @@ class TV(Solver):
             adjoint=weighted.adjoint,
             precondition=lambda v, a, b: filtered(v, 1 / (a * gram + b)),
             signal=weighted.cube,
-            softness=config.cube_softness * light + 2 * config.noise_weight * per_signal(operator.noise, y) * light**0.5,
+            softness=config.cube_softness * light
+            + 2 * config.noise_weight * per_signal(operator.noise, y) * light**0.5,
             step=config.cube_step,
             iterations=config.cube_iterations,
         )

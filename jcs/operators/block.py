@@ -54,7 +54,7 @@ class BlockOperator(Operator, kind="block"):
     @property
     def reading_shape(self) -> tuple[int, ...]:
         height, width, channels = self.shape
-        return (-(-height // self.block_size), -(-width // self.block_size), channels, len(self.matrix))
+        return -(-height // self.block_size), -(-width // self.block_size), channels, len(self.matrix)
 
     def forward(self, x: Signals) -> BlockReadings:
         return self._used(einsum("...n,mn->...m", self._blocks(x, jnp.pad), self.matrix))
@@ -127,7 +127,7 @@ class BlockOperator(Operator, kind="block"):
             # A window that reaches past the scene repeats its last blocks.
             down, across = (np.arange(span.start // size, span.stop // size) for span in (rows, columns))
             part = y[:, down.clip(max=y.shape[1] - 1)[:, None], across.clip(max=y.shape[2] - 1)]
-            yield (part, self.replace(shape=(part.shape[1] * size, part.shape[2] * size, self.shape[2])))
+            yield part, self.replace(shape=(part.shape[1] * size, part.shape[2] * size, self.shape[2]))
 
 
 def _linear_decoder(matrix: Any) -> tuple[Array, Array]:

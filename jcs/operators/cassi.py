@@ -121,7 +121,7 @@ class CassiOperator(Operator, kind="cassi"):
 
     def canonical(self, y: AnyArray) -> tuple[AnyArray, Self, Callable[[AnyArray], AnyArray]]:
         """Turned and mirrored so that later bands fall further right."""
-        turned, direction = (self.axis == 0, 1 if self.offsets[-1] >= self.offsets[0] else -1)
+        turned, direction = self.axis == 0, 1 if self.offsets[-1] >= self.offsets[0] else -1
 
         def orient(planes: Any) -> Any:
             return None if planes is None else (planes.swapaxes(-1, -2) if turned else planes)[..., ::direction]

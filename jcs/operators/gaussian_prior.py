@@ -96,7 +96,7 @@ def filtered(planes: Array, response: Array) -> Array:
 def _expected_gram(problem: InBasis, prior: Prior) -> tuple[Spectrum, Array]:
     """The mask's mean passes the scene's own spectrum. Its pattern scatters the scene's power over its own."""
     mask = problem.operator.mask
-    spectrum, streaks = (prior.spectrum(*problem.operator.reading_shape), dispersion(problem))
+    spectrum, streaks = prior.spectrum(*problem.operator.reading_shape), dispersion(problem)
     power = spectrum.mean((1, 2), keepdims=True)
     mean = mask.mean((-3, -2, -1))[..., None, None]
     pattern = _pattern_spectrum(mask - mean[..., None], *problem.operator.reading_shape)

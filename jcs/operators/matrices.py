@@ -43,7 +43,7 @@ def graded_matrix(rows: int, block_size: int) -> Matrix:
     blends = np.random.RandomState(0).standard_normal((rows - 1, count)) * np.arange(1, count + 1) ** -2.5
     directions, triangle = np.linalg.qr(blends.T)
     amounts = np.zeros((rows, count + 1))
-    amounts[0, 0], amounts[1:, order[1:]] = (1, (directions * np.sign(np.diag(triangle))).T)
+    amounts[0, 0], amounts[1:, order[1:]] = 1, (directions * np.sign(np.diag(triangle))).T
     basis = cosines(block_size).astype(np.float64)
     matrix = (basis.T @ amounts.reshape(rows, block_size, block_size) @ basis).reshape(rows, -1).astype(np.float32)
     matrix.flags.writeable = False

@@ -65,7 +65,7 @@ def real(study: Study) -> Figure:
     rows = [(name, model) for name in measurements for model in models]
     figure = Figure(figsize=(2.6 * (BANDS_SHOWN + 1), 2.8 * len(rows)), layout="constrained")
     for panels, (name, model) in zip(figure.subplots(len(rows), BANDS_SHOWN + 1, squeeze=False), rows, strict=True):
-        cube, wavelengths = (reconstruct(measurements[name], models[model][0]), measurements[name].source.wavelengths)
+        cube, wavelengths = reconstruct(measurements[name], models[model][0]), measurements[name].source.wavelengths
         pictures = {f"{name}, {Path(model).name}": preview(cube, wavelengths)}
         for band in np.linspace(0, cube.shape[2] - 1, BANDS_SHOWN + 2)[1:-1].round().astype(int):
             pictures[f"{wavelengths[band]:.0f} nm" if wavelengths else f"band {band + 1}"] = cube[..., band]

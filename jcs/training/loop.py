@@ -66,7 +66,7 @@ class _Training:
         curves: Curves,
         say: Callable[[str], None],
     ):
-        self.experiment, self.model, self.layout, self.data = (experiment, model, layout, data)
+        self.experiment, self.model, self.layout, self.data = experiment, model, layout, data
         self.folder, self.curves, self.say = folder, curves, say
         state, self.seconds = initial_state(model, experiment), 0.0
         if latest := folder.restore("latest"):

@@ -49,7 +49,7 @@ class Layout:
     """How a batch is cut into microbatches, and each of those over the devices."""
 
     def __init__(self, experiment: Experiment):
-        size, most = (experiment.batch_size, experiment.microbatch or experiment.batch_size)
+        size, most = experiment.batch_size, experiment.microbatch or experiment.batch_size
         if experiment.microbatch is None and jax.default_backend() == "cpu":
             most = max(CPU_PIXELS // (experiment.patches.row * experiment.patches.size**2), jax.process_count())
         self.microbatch = max(count for count in range(1, most + 1) if size % count == 0)

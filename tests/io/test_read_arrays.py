@@ -166,7 +166,7 @@ def test_matlab_classes_decide_the_scale(tmp_path):
 
 
 def test_band_axis_is_asked_for_only_when_nothing_settles_it(tmp_path):
-    cube, path = (np.random.default_rng(3).random((28, 30, 40), np.float32), tmp_path / "a.npy")
+    cube, path = np.random.default_rng(3).random((28, 30, 40), np.float32), tmp_path / "a.npy"
     np.save(path, cube)
     with pytest.raises(InputError, match="28 bands first or 40 last: pass --band-axis"):
         read_scene(path)

@@ -23,7 +23,7 @@ def test_random_scenes_read_back_the_same(tmp_path, suffix):
     rng = np.random.default_rng(1)
     path = tmp_path / "new" / f"é v1.2{suffix}"
     for _ in range(30):
-        height, width, bands = (rng.integers(2, 12), rng.integers(2, 12), rng.choice([1, 2, 3, 4, 9]))
+        height, width, bands = rng.integers(2, 12), rng.integers(2, 12), rng.choice([1, 2, 3, 4, 9])
         dtype = rng.choice(["bool", "uint8", "uint16", "int16", "int64", "float32", "float64"])
         array = rng.integers(0, 2 if dtype == "bool" else 256, (height, width, bands)).astype(dtype).squeeze()
         wavelengths = np.sort(rng.uniform(400, 900, bands)) if rng.random() < 0.5 else None

@@ -26,7 +26,7 @@ kernel = functools.partial(selective_scan, implementation="pallas")
 def arguments(batch, length, channels, states, dtype=jnp.float32):
     tokens = jax.ShapeDtypeStruct((batch, length, channels), dtype)
     coefficients = jax.ShapeDtypeStruct((batch, length, states), dtype)
-    return (tokens, tokens, jax.ShapeDtypeStruct((channels, states), jnp.float32), coefficients, coefficients)
+    return tokens, tokens, jax.ShapeDtypeStruct((channels, states), jnp.float32), coefficients, coefficients
 
 
 def gradient(function):

@@ -43,7 +43,7 @@ def _summarise_gradient(plan: Plan, inputs: Inputs, dy: LaneTokens) -> ChunkStat
 
         def step(done: Index, g: TileState) -> TileState:
             t = (chunk + 1) * plan.steps - 1 - done
-            dt, dy_t, c = (tile.read_token(delta, t), tile.read_token(dy, t), tile.read_coefficients(C, t))
+            dt, dy_t, c = tile.read_token(delta, t), tile.read_token(dy, t), tile.read_coefficients(C, t)
             return [
                 [jnp.exp2(dt[i] * rate) * (g[i][n] + dy_t[i] * c[n]) for n, rate in enumerate(tile_rates[i])]
                 for i in range(plan.tile)
@@ -95,7 +95,7 @@ def _gradients(plan: Plan, inputs: Inputs, dy: LaneTokens, checkpoints: ChunkSta
             tile.write_state(d_rates, tile.zero_state())
 
         def run(done: Array, _: None) -> None:
-            segment, i = ((chunk + 1) * plan.segments - 1 - lax.div(done, tiles), lax.rem(done, tiles))
+            segment, i = (chunk + 1) * plan.segments - 1 - lax.div(done, tiles), lax.rem(done, tiles)
 
             def clear(t: Index, _: None) -> None:
                 for n in range(plan.states):
@@ -120,7 +120,7 @@ def _gradients(plan: Plan, inputs: Inputs, dy: LaneTokens, checkpoints: ChunkSta
     shapes = (_paired(u.shape), (plan.groups, shares, *BC.shape[1:]), _paired(g_ends.shape))
     grid = plan.groups, plan.chunks, shares
     d_tokens, dBC, d_states = launch(scan_backward, grid, (*inputs, dy, checkpoints, g_ends), shapes, plan.interpret)
-    du, d_delta = (d_tokens[:, :, 0].astype(u.dtype), d_tokens[:, :, 1].astype(delta.dtype))
+    du, d_delta = d_tokens[:, :, 0].astype(u.dtype), d_tokens[:, :, 1].astype(delta.dtype)
     return du, d_delta, LN2 * d_states[:, :, 0].sum(1), dBC.sum(1).astype(BC.dtype)
 
 
