@@ -1,6 +1,6 @@
 """MiJUN: accelerated half-quadratic splitting, with a U of Mamba-inspired Transformers as its prior."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +23,8 @@ from jcs.unfolding import Iterate, unfold
 # The deviation that the authors' linear and convolution weights start with.
 START = 0.02
 LEVELS = 3
+# Mamba layers with more values than this are recomputed once more in training, which saves gigabytes.
+RECOMPUTE_ABOVE = 2**20
 
 
 class MiJUNConfig(ModelConfig, kind="mijun"):
@@ -167,5 +169,10 @@ class MMIT(nnx.Module):
 
     def __call__(self, x: Features) -> Features:
         for norm, step in zip(self.norms, self.steps, strict=True):
-            x += step(norm(x))
+            large = isinstance(step, ModeKMamba) and x[0].size > RECOMPUTE_ABOVE
+            x += (jax.checkpoint(_apply) if large else _apply)(step, norm(x))
         return x
+
+
+def _apply(step: Any, x: Features) -> Features:
+    return step(x)
