@@ -52,7 +52,7 @@ def choose_model(measurement: Measurement) -> tuple[str, Model]:
 def residual(measurement: Measurement, x: np.ndarray) -> float:
     """|Ax - y| / |y|: the one check on a reconstruction that needs no ground truth."""
     y = np.asarray(measurement.y)
-    return float(np.linalg.norm(measurement.operator.measure(x) - y) / max(np.linalg.norm(y), 1e-30))
+    return float(np.linalg.norm(measurement.operator.measure(x) - y)) / max(float(np.linalg.norm(y)), 1e-30)
 
 
 def _solve_in_tiles(model: Model, y: np.ndarray, operator: Operator, few_shapes: bool) -> np.ndarray:

@@ -30,7 +30,7 @@ def as_grey(scene: Scene, luma: Luma = "full") -> Signal:
     values = np.atleast_3d(scene.values)
     if not is_picture(scene) or scene.channels == 1:
         return values
-    grey = values @ np.float32([[0.299], [0.587], [0.114]])
+    grey = values @ np.array([[0.299], [0.587], [0.114]], np.float32)
     return grey if luma == "full" else np.round(16 + 219 * grey) / np.float32(255)
 
 
@@ -59,7 +59,9 @@ def resampling_matrix(
     source: Sequence[float] | np.ndarray, target: Sequence[float] | np.ndarray
 ) -> Float[np.ndarray, "source target"]:
     order = np.argsort(source)
-    return np.float32([np.interp(target, np.take(source, order), order == band) for band in range(len(source))])
+    return np.array(
+        [np.interp(target, np.take(source, order), order == band) for band in range(len(source))], np.float32
+    )
 
 
 def _picture_spectra(channels: int, wavelengths: np.ndarray) -> Float[np.ndarray, "channels bands"]:
@@ -67,4 +69,4 @@ def _picture_spectra(channels: int, wavelengths: np.ndarray) -> Float[np.ndarray
     if channels == 1:
         return np.ones((1, len(wavelengths)), np.float32)
     red, beyond_blue = (0.5 + 0.5 * np.tanh((wavelengths - edge) / 22) for edge in (590, 490))
-    return np.float32([red, beyond_blue - red, 1 - beyond_blue])
+    return np.array([red, beyond_blue - red, 1 - beyond_blue], np.float32)

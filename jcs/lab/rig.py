@@ -132,7 +132,7 @@ class Rig(Config, kind="rig"):
             mask, geometry.band_offsets, geometry.axis, valid=None if valid.all() else valid.astype(np.float32)
         )
         scale = _full_scale(raw)
-        y = np.float32(y * valid / scale)
+        y = np.array(y * valid / scale, np.float32)
         noise = estimate_noise(y, operator) if self.noise is None else self.noise / scale
         # Only the standard rig's wavelengths can be taken for granted.
         wavelengths = geometry.band_centres if geometry.wavelengths or geometry.is_standard else None

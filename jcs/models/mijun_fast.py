@@ -121,7 +121,7 @@ class Denoiser(nnx.Module):
         self, z: Components, step: Components, features: Features, noise: Array, place: Array
     ) -> tuple[Components, Features]:
         _, rank, height, width = z.shape
-        typical = np.float32(1 / (1 + np.arange(rank)))[:, None, None]  # evens the components out
+        typical = np.array(1 / (1 + np.arange(rank)), np.float32)[:, None, None]  # evens the components out
         noise = jnp.broadcast_to(noise[..., None], (*features.shape[:3], 1))
         inputs = [_cells(z / typical), _cells(8 * step / typical), 10 * noise]
         top = 0.5 * features + self.embed(jnp.concatenate(inputs, -1))

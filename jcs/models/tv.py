@@ -86,7 +86,7 @@ class TV(Solver):
 
     def _cube(self, y: Readings, operator: CassiOperator) -> Problem:
         config, spectra = self.config, smooth_spectra(operator.shape[2], self.config.rank)
-        strengths = np.float32((1 + np.arange(len(spectra))) ** -config.decay)
+        strengths = np.array((1 + np.arange(len(spectra))) ** -config.decay, np.float32)
         weighted = InBasis(operator, spectra * strengths[:, None])
         light = (operator.mask**2).mean()
         gram = light * (dispersion(weighted).sum(0) + 0.003)

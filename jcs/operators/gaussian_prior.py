@@ -77,7 +77,9 @@ def smooth_estimate(operator: "CassiOperator", y: "Captures", steps: int = 30) -
 
 def dispersion(problem: InBasis) -> Float[np.ndarray, "rank 1 frequencies"]:
     """How much of each frequency along the rows survives each component's streak."""
-    return np.float32(np.abs(np.fft.rfft(problem.taps, padded(problem.operator.reading_shape[1]))) ** 2)[:, None]
+    return np.array(np.abs(np.fft.rfft(problem.taps, padded(problem.operator.reading_shape[1]))) ** 2, np.float32)[
+        :, None
+    ]
 
 
 def padded(length: int) -> int:

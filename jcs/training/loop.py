@@ -145,7 +145,7 @@ def _agree(*values: float) -> list[float]:
     """The largest of each value over all hosts, so that they all take the same decisions."""
     if jax.process_count() == 1:
         return list(values)
-    return multihost_utils.process_allgather(np.float32(values)).max(0).tolist()
+    return multihost_utils.process_allgather(np.array(values, np.float32)).max(0).tolist()
 
 
 @contextlib.contextmanager
