@@ -15,8 +15,14 @@ from jcs_kernels import conv2d, depthwise_conv2d
 Features = Float[Array, "batch height width channels"]
 
 
+class Placeholders(nnx.Rngs):
+    """For a model whose weights are about to be loaded, so that our layers need not draw any."""
+
+
 def generator(rngs: nnx.Rngs) -> np.random.Generator:
     """Weights are drawn by NumPy, as JAX would spend seconds compiling a sampler for each shape."""
+    if isinstance(rngs, Placeholders):
+        return np.random.default_rng(0)
     return np.random.default_rng(np.asarray(jax.random.key_data(rngs.params())))
 
 
@@ -25,6 +31,8 @@ def constant(shape: int | tuple[int, ...], value: float = 0.0) -> nnx.Param:
 
 
 def normal(shape: tuple[int, ...], deviation: float, rngs: nnx.Rngs) -> nnx.Param:
+    if isinstance(rngs, Placeholders):
+        return constant(shape)
     return nnx.Param(generator(rngs).standard_normal(shape, np.float32) * np.float32(deviation))
 
 

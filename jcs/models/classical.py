@@ -59,7 +59,7 @@ def _shrink(x: Signals, threshold: Array) -> Signals:
 
 
 class GapTVConfig(SolverConfig, kind="gap-tv"):
-    iterations: int = 90
+    iterations: int = 84
     weight: float = 0.15
     denoiser_steps: int = 4
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import jax
 import numpy as np
-from flax import nnx
 
 from jcs.config import from_dict
 from jcs.errors import InputError
 from jcs.io.model_file import read_model_file, write_model_file
 from jcs.io.run_folder import RunFolder
+from jcs.layers.basic import Placeholders
 from jcs.models.base import Model
 from jcs.models.classical import FISTA, FISTAConfig, GapTV, GapTVConfig
 from jcs.models.tv import TV, TVConfig
@@ -70,7 +70,7 @@ def _assemble(config: dict[str, Any], weights: Mapping[str, np.ndarray]) -> Mode
         if not np.isfinite(value).all():
             raise InputError(f"the model's {name} holds NaN or infinite values: export it again")
     instrument = from_dict(config["instrument"]).build(weights.get("instrument.pattern"))
-    model = from_dict(config["model"]).build(instrument, nnx.Rngs(0))
+    model = from_dict(config["model"]).build(instrument, Placeholders(0))
     model = model.with_weights({name: value.astype(np.float32) for name, value in weights.items()})
     model.eval()
     return jax.device_put(model)
