@@ -1,15 +1,17 @@
 """From a measurement back to an image or cube."""
 
+import functools
 from pathlib import Path
 
 import numpy as np
 
 from jcs.errors import InputError
 from jcs.jit import jit
+from jcs.lighting import reconsider
 from jcs.measurement import Measurement
 from jcs.models import Model
 from jcs.models.loading import SHIPPED, load
-from jcs.operators import BlockOperator, Operator
+from jcs.operators import BlockOperator, CassiOperator, Operator
 from jcs.operators.base import Readings, Signals
 from jcs.tiling import blend, cover
 
@@ -28,7 +30,7 @@ def reconstruct(
     model = choose_model(measurement)[1] if model is None else load(model)
     y, operator, restore = measurement.operator.canonical(np.asarray(measurement.y, np.float32)[None])
     y, operator = model.complete(*model.accept(y, operator))
-    x = restore(np.stack([_solve_in_tiles(model, signal[None], operator, few_shapes) for signal in y]))[0]
+    x = restore(np.stack([_solve_signal(model, signal[None], operator, few_shapes) for signal in y]))[0]
     if not np.isfinite(x).all():
         raise InputError(f"{model.config.kind} gave values that are not finite: check the measurement's scale")
     if clip:
@@ -53,6 +55,14 @@ def residual(measurement: Measurement, x: np.ndarray) -> float:
     """|Ax - y| / |y|: the one check on a reconstruction that needs no ground truth."""
     y = np.asarray(measurement.y)
     return float(np.linalg.norm(measurement.operator.measure(x) - y)) / max(float(np.linalg.norm(y)), 1e-30)
+
+
+def _solve_signal(model: Model, y: np.ndarray, operator: Operator, few_shapes: bool) -> np.ndarray:
+    solve = functools.partial(_solve_in_tiles, model, y, few_shapes=few_shapes)
+    x = solve(operator)
+    if isinstance(operator, CassiOperator) and model.spectral_rank and np.isfinite(x.sum()):
+        return reconsider(x, y[0], operator, model.spectral_rank, solve)
+    return x
 
 
 def _solve_in_tiles(model: Model, y: np.ndarray, operator: Operator, few_shapes: bool) -> np.ndarray:

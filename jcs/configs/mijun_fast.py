@@ -13,8 +13,8 @@ from jcs.training import Experiment, Loss, Optimiser
 
 config = Experiment(
     model=MiJUNFastConfig(),
-    instrument=CassiConfig(shot_bits=10, noise=0.02, mask_error=0.5, vary_noise=True),
-    patches=Patches(size=64, row=4, shrink=0.75, relight=0.7, posterise=0.03),
+    instrument=CassiConfig(shot_bits=10, noise=0.08, mask_error=0.5, vary_noise=True),
+    patches=Patches(size=64, row=4, shrink=0.75, relight=0.7, posterise=0.05, flatten=0.08),
     loss=Loss(charbonnier=1.0, rmse=0.5),
     optimiser=Optimiser(
         method="muon", learning_rate=1.5e-3, schedule="linear", warmup=0.02, clip_norm=0.1, weight_decay=0.05

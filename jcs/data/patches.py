@@ -10,8 +10,8 @@ from PIL import Image
 from jcs.config import Config
 from jcs.data.signals import Signal, resampling_matrix
 
-# The share of relit cubes whose light is a filter's or an LED's.
-NARROW_BAND_ODDS = 0.04
+# The share of relit cubes whose light is a broad filter's. Narrower ones are left to jcs.lighting.
+FILTER_ODDS = 0.05
 
 
 class Patches(Config, kind="patches"):
@@ -32,10 +32,12 @@ class Patches(Config, kind="patches"):
     """Change the exposure; for cubes, also the light's spectrum and where spectral features lie."""
     posterise: float = 0.0
     """Reduce to two flat tones with sharp edges, like text and test charts."""
+    flatten: float = 0.0
+    """Keep only a gentle shading, like a wall's or a white card's."""
 
     def __post_init__(self) -> None:
         self.require_positive("size", "row")
-        for field in ("rotate", "zoom", "shrink", "mosaic", "relight", "posterise"):
+        for field in ("rotate", "zoom", "shrink", "mosaic", "relight", "posterise", "flatten"):
             self.require(0 <= getattr(self, field) <= 1, field, "from 0 to 1")
 
     def draw(self, pick_scene: Callable[[], Signal], rng: np.random.Generator) -> Signal:
@@ -63,6 +65,8 @@ class Patches(Config, kind="patches"):
         patch = patch.swapaxes(0, 1) if turn < 0.5 else patch
         if self.posterise and rng.random() < self.posterise:
             patch = _posterise(patch, rng)
+        if self.flatten and rng.random() < self.flatten:
+            patch = _flatten(patch, rng)
         return _relight(patch, rng) if relight < self.relight else patch
 
 
@@ -105,6 +109,13 @@ def _posterise(patch: Signal, rng: np.random.Generator) -> Signal:
     return (ink * tones[0] + (1 - ink) * tones[1]).astype(np.float32)
 
 
+def _flatten(patch: Signal, rng: np.random.Generator) -> Signal:
+    spectrum, place = patch.mean((0, 1)) + 1e-3, np.linspace(-1, 1, len(patch))
+    down, across = (np.exp(np.polyval(0.15 * rng.random() * rng.standard_normal(3), place)) for _ in range(2))
+    shaded = np.outer(down, across)[..., None] * spectrum
+    return (rng.uniform(0.2, 0.9) * shaded / shaded.max()).astype(np.float32)
+
+
 def _relight(patch: Signal, rng: np.random.Generator) -> Signal:
     bands = patch.shape[2]
     if bands > 1:
@@ -112,7 +123,7 @@ def _relight(patch: Signal, rng: np.random.Generator) -> Signal:
         waves = np.cos(np.pi * np.outer(np.arange(4), position))
         moved = position + 0.07 * rng.standard_normal(3) @ waves[:3]
         light = np.exp(0.2 * rng.standard_normal(3) @ waves[1:])
-        if rng.random() < NARROW_BAND_ODDS:
-            light = 2 * np.exp(-0.5 * ((position - rng.random()) / rng.uniform(0.03, 0.15)) ** 2)
+        if rng.random() < FILTER_ODDS:
+            light = 2 * np.exp(-0.5 * ((position - rng.random()) / rng.uniform(0.12, 0.3)) ** 2)
         patch = patch @ np.float32(resampling_matrix(position, moved[:: rng.choice([1, 1, 1, -1])]) * light)
     return patch * np.float32(min(math.exp(rng.uniform(-0.7, 0.7)), 1 / max(patch.max(), 1e-6)))

@@ -11,7 +11,6 @@ import scipy
 
 from jcs.measurement import Measurement
 from jcs.operators import CassiOperator
-from jcs.operators.spectral_basis import InBasis
 
 REACH = 8  # pixels searched each way
 # How many times more than a typical offset the best must explain. A wrong mask reaches 3, a right one 100.
@@ -58,7 +57,7 @@ def align(measurement: Measurement) -> Alignment:
     matches = scipy.fft.irfft2(scipy.fft.rfft2(grain, size) * spectrum.conj(), size)
     self_matches = scipy.fft.irfft2(np.abs(spectrum) ** 2, size)
 
-    taps = InBasis(operator, np.eye(len(operator.offsets))).taps
+    taps = operator.taps
     shifts, moves = np.arange(taps.shape[1]), np.arange(-REACH, REACH + 1)
     lags = shifts[:, None] - shifts
     inverse = np.linalg.pinv(taps @ self_matches[0, lags] @ taps.T, 1e-5)

@@ -4,7 +4,8 @@ import numpy as np
 import scipy
 
 from jcs.operators import CassiOperator
-from jcs.operators.spectral_basis import InBasis, smooth_spectra
+from jcs.operators.mean_spectrum import band_captures
+from jcs.operators.spectral_basis import smooth_spectra
 
 ROWS, COLUMNS = 2, 32  # of a patch
 MOST_STRIPS = 64
@@ -26,7 +27,8 @@ def estimate_noise(capture: np.ndarray, operator: CassiOperator) -> float:
         return cut.transpose(1, 3, 2, 4, 0).reshape(-1, ROWS * COLUMNS, len(images)).astype(np.float64)
 
     # A patch's model: a mixture of smooth spectra, with a brightness and a slope for each row.
-    even, values = patches(_even_captures(operator, rows)), patches(np.asarray(y)[:, rows])
+    even = patches(np.tensordot(smooth_spectra(operator.shape[2], 6), band_captures(operator, rows), 1))
+    values = patches(np.asarray(y)[:, rows])
     by_row, slope = np.eye(ROWS).repeat(COLUMNS, 0), np.tile(np.linspace(-1, 1, COLUMNS), ROWS)[:, None]
     white = even[..., :1] * by_row
     model = np.concatenate([white, white * slope, even[..., 1:], even[..., 1:3] * slope], -1)
@@ -41,14 +43,3 @@ def estimate_noise(capture: np.ndarray, operator: CassiOperator) -> float:
         return 0.0
     variances = (misfit**2).sum((1, 2))[usable] / scipy.special.chdtri(freedom[usable], 1 - QUIET)
     return float(np.sqrt(np.quantile(variances / light[usable], QUIET) * max(light.mean(), 0)))
-
-
-def _even_captures(operator: CassiOperator, rows: np.ndarray) -> np.ndarray:
-    """What these rows would read for a scene with one smooth spectrum everywhere, for each of six spectra."""
-    _, width, bands = operator.shape
-    mask, spectra = np.broadcast_to(operator.mask[:, rows], (bands, len(rows), width)), smooth_spectra(bands, 6)
-    taps = InBasis(operator, np.eye(bands)).taps
-    captures = np.zeros((len(spectra), len(rows), width + operator.spread), np.float32)
-    for band, shift in np.argwhere(taps):
-        captures[..., shift : shift + width] += taps[band, shift] * spectra[:, band, None, None] * mask[band]
-    return captures

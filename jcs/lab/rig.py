@@ -26,6 +26,8 @@ from jcs.operators import CassiOperator
 
 # A pixel that answers a flat field with less than this share of the median is dead.
 DEAD_RESPONSE = 0.1
+# A mask that had to be blurred is known only roughly, which adds an error that even patches do not show.
+SOFT_MASK_NOISE = 2.0
 
 
 class Rig(Config, kind="rig"):
@@ -133,7 +135,10 @@ class Rig(Config, kind="rig"):
         )
         scale = _full_scale(raw)
         y = np.array(y * valid / scale, np.float32)
-        noise = estimate_noise(y, operator) if self.noise is None else self.noise / scale
+        if self.noise is None:
+            noise = estimate_noise(y, operator) * (SOFT_MASK_NOISE if self.mask_blur else 1)
+        else:
+            noise = self.noise / scale
         # Only the standard rig's wavelengths can be taken for granted.
         wavelengths = geometry.band_centres if geometry.wavelengths or geometry.is_standard else None
         notes = {"mask_offset": list(self.mask_offset or (0, 0)), "mask_blur": self.mask_blur or 0}

@@ -58,6 +58,11 @@ class Model(nnx.Module):
         """The one scene size that the weights fit, if they fit only one."""
         return None
 
+    @property
+    def spectral_rank(self) -> int | None:
+        """How many smooth spectra it builds a cube from, if it does."""
+        return None
+
     def check_kind(self, operator: Operator, expected: type[Operator]) -> None:
         if not isinstance(operator, expected):
             raise InputError(

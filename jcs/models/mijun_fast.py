@@ -55,6 +55,10 @@ class MiJUNFast(CassiNetwork):
         # The finer ripples of a spectrum follow, in part, from its first components.
         self.ripples = constant((config.rank, bands))
 
+    @property
+    def spectral_rank(self) -> int:
+        return self.config.rank
+
     def solve(self, y: Readings, operator: CassiOperator) -> Signals:
         height, width, bands = operator.shape
         problem = InBasis(operator, smooth_spectra(bands, self.config.rank))

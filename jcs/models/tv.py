@@ -52,6 +52,10 @@ class TV(Solver):
     config: TVConfig
     summary = "total variation for any matrix or rig"
 
+    @property
+    def spectral_rank(self) -> int:
+        return self.config.rank
+
     def solve(self, y: Readings, operator: Operator) -> Signals:
         problem = self._cube(y, operator) if isinstance(operator, CassiOperator) else self._image(y, operator)
         # The data term and TV each get half of the step that keeps the method stable.
@@ -89,7 +93,7 @@ class TV(Solver):
         strengths = np.array((1 + np.arange(len(spectra))) ** -config.decay, np.float32)
         weighted = InBasis(operator, spectra * strengths[:, None])
         light = (operator.mask**2).mean()
-        gram = light * (dispersion(weighted).sum(0) + 0.003)
+        gram = light * (dispersion(weighted).sum(-3) + 0.003)
         start = posterior_mean(InBasis(operator, spectra), y, Prior.natural(len(spectra)), 20)
         return Problem(
             start=start / strengths[:, None, None],

@@ -54,6 +54,11 @@ class CassiOperator(Operator, kind="cassi"):
         return math.ceil(max(self.offsets))
 
     @property
+    def taps(self) -> Float[np.ndarray, "bands shifts"]:
+        """The share of each band that falls at each whole shift."""
+        return np.maximum(1 - np.abs(np.subtract.outer(self.offsets, np.arange(self.spread + 1))), 0)
+
+    @property
     def summary(self) -> str:
         step = (self.offsets[-1] - self.offsets[0]) / (len(self.offsets) - 1)
         return f"{super().summary}, step {step:.3g} along axis {self.axis}"

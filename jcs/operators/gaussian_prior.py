@@ -75,10 +75,12 @@ def smooth_estimate(operator: "CassiOperator", y: "Captures", steps: int = 30) -
     return problem.cube(posterior_mean(problem, y, Prior.natural(len(problem.basis)), steps))
 
 
-def dispersion(problem: InBasis) -> Float[np.ndarray, "rank 1 frequencies"]:
+def dispersion(problem: InBasis) -> Float[Any, "*batch rank 1 frequencies"]:
     """How much of each frequency along the rows survives each component's streak."""
-    return np.array(np.abs(np.fft.rfft(problem.taps, padded(problem.operator.reading_shape[1]))) ** 2, np.float32)[
-        :, None
+    operator = problem.operator
+    by_band = np.fft.rfft(operator.taps, padded(operator.reading_shape[1]))
+    return (abs(problem.basis * _band_gains(operator.mask)[..., None, :] @ by_band) ** 2).astype(np.float32)[
+        ..., None, :
     ]
 
 
@@ -101,9 +103,19 @@ def _expected_gram(problem: InBasis, prior: Prior) -> tuple[Spectrum, Array]:
     spectrum, streaks = prior.spectrum(*problem.operator.reading_shape), dispersion(problem)
     power = spectrum.mean((1, 2), keepdims=True)
     mean = mask.mean((-3, -2, -1))[..., None, None]
-    pattern = _pattern_spectrum(mask - mean[..., None], *problem.operator.reading_shape)
+    gains = _band_gains(mask)[..., None, None]
+    code = (mask - mean[..., None] * gains) / (gains**2).mean(-3, keepdims=True) ** 0.5
+    pattern = _pattern_spectrum(code, *problem.operator.reading_shape)
     noise = prior.noise * (mask**2).mean((-3, -2, -1))[..., None, None] * power.sum()
-    return mean**2 * (streaks * spectrum).sum(0) + pattern * (streaks * power).sum(0) + noise + 1e-15, noise
+    return mean**2 * (streaks * spectrum).sum(-3) + pattern * (streaks * power).sum(-3) + noise + 1e-15, noise
+
+
+def _band_gains(mask: Array) -> Float[Any, "*batch bands"]:
+    """How much light each plane of the mask passes, beside the others."""
+    if mask.shape[-3] == 1:
+        return np.ones(1, np.float32)
+    means = mask.mean((-2, -1))
+    return means / (means.mean(-1, keepdims=True) + 1e-15) + 1e-6
 
 
 def _pattern_spectrum(pattern: Array, height: int, width: int) -> Spectrum:

@@ -39,8 +39,7 @@ class InBasis:
     @functools.cached_property
     def taps(self) -> Float[np.ndarray, "rank shifts"]:
         """The streak that the disperser draws on the sensor for a point with each spectrum."""
-        distances = np.subtract.outer(self.operator.offsets, np.arange(self.operator.spread + 1))
-        return np.array(self.basis @ np.maximum(1 - np.abs(distances), 0), np.float32)
+        return np.array(self.basis @ self.operator.taps, np.float32)
 
     def cube(self, z: Components) -> Signals:
         return einsum("kb,nkhw->nhwb", self.basis, z)

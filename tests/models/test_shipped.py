@@ -88,3 +88,24 @@ def test_the_fast_models_hold_up_on_strange_scenes(photo, cube):
         assert network < solver
     assert score(np.full((96, 96), 0.3, np.float32), "ssmnet-fast") > 70
     assert not jcs.reconstruct(jcs.simulate(np.zeros_like(cube))).any()
+
+
+def line(band, width):
+    return np.exp(-0.5 * ((np.arange(28, dtype=np.float32) - band) / width) ** 2)
+
+
+@pytest.mark.parametrize(
+    "light", [line(13, 0.2), line(20, 1.5), 0.3 + 0.7 * line(17, 0.6)], ids=["laser", "filter", "fluorescent"]
+)
+def test_light_with_sharp_lines_is_followed(light, cube):
+    scene = cube * light
+    network, solver = (jcs.reconstruct(jcs.simulate(scene), model) for model in ("mijun-fast", "tv"))
+    np.testing.assert_allclose(network.mean((0, 1)), scene.mean((0, 1)), atol=0.02)
+    assert np.linalg.norm(network - scene) < np.linalg.norm(solver - scene) < 0.3 * np.linalg.norm(scene)
+
+
+def test_a_flat_field_is_exact_and_a_speck_on_it_is_kept(cube):
+    flat = np.full_like(cube, np.linspace(0.2, 0.5, 28))
+    assert score(flat, "mijun-fast") > 90
+    flat[43:45, 43:45] += 0.3
+    assert (jcs.reconstruct(jcs.simulate(flat))[43:45, 43:45] - flat[0, 0]).mean() > 0.1
