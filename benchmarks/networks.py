@@ -8,26 +8,17 @@ import itertools
 
 import jax
 import numpy as np
-from flax import nnx
 from timing import best_time, hardware, print_row, print_titles, product_rate
 
 from jcs.cli.common import keep_freed_memory
 from jcs.evaluation.cost import cost, multiply_adds
-from jcs.models import Model
 from jcs.training.experiment import Experiment, load_experiment
 from jcs.training.step import Layout, initial_state, make_step
 
 
-def build(experiment: Experiment) -> Model:
-    instrument = experiment.instrument.build(experiment.instrument.initial_pattern())
-    model = experiment.model.build(instrument, nnx.Rngs(0))
-    model.eval()
-    return model
-
-
 def step_seconds(experiment: Experiment, repeats: int) -> tuple[float, int]:
     """The time of one step, and its bytes of temporaries."""
-    model, layout, patches = build(experiment), Layout(experiment), experiment.patches
+    model, layout, patches = experiment.untrained_model(), Layout(experiment), experiment.patches
     channels = len(experiment.instrument.band_centres or [0])
     shape = (experiment.batch_size, patches.size, patches.size * patches.row, channels)
     batch, rate = layout.shard(np.random.default_rng(0).random(shape, np.float32)), np.float32(1e-5)
@@ -58,10 +49,8 @@ def main() -> None:
         on_cpu = jax.default_backend() == "cpu"
         batch = options.batch_size or (Layout(experiment).microbatch if on_cpu else experiment.batch_size)
         experiment, patches = experiment.replace(batch_size=batch), experiment.patches
-        model = build(experiment)
-        cast = {
-            k: w.astype(precision) if k.endswith("kernel") else w for k, w in jax.device_put(model.weights()).items()
-        }
+        model = experiment.untrained_model()
+        cast = {k: w.astype(precision) if k.endswith("kernel") else w for k, w in model.weights().items()}
         forward = cost(model.with_weights(cast), repeats=options.repeats)
         seconds, temporaries = step_seconds(experiment, options.repeats)
         # A backward pass is counted as two forward ones, and recomputation is not counted.

@@ -63,7 +63,7 @@ def simulate_raster(
                 values = np.where(valid, stored, 0).astype(np.float32) / np.float32(scale)
                 if not valid.all():
                     gaps[window], values = ~valid, _fill_gaps(values, valid, side)
-                file["y"][_in_blocks(window, side)] = capture(Scene(values), camera, (seed * 65537 + index) % 2**31).y
+                file["y"][_in_blocks(window, side)] = capture(Scene(values), camera, seed * 65537 + index).y
                 on_progress((index + 1) / len(windows))
     return operator
 

@@ -49,7 +49,7 @@ def capture(scene: Scene, instrument: Instrument, seed: int = 0) -> Measurement:
     operator = instrument.operator((scene.values.shape[0], scene.values.shape[1], scene.channels))
     y = operator.measure(scene.values)
     if instrument.config.is_noisy:
-        noisy, deviation = instrument.add_noise(jax.device_put(y), jax.random.key(seed))
+        noisy, deviation = instrument.add_noise(jax.device_put(y), jax.random.key(seed % 2**31))
         y, operator = np.asarray(noisy), operator.replace(noise=float(deviation))
     return Measurement(y, operator, SceneInfo.of(scene))
 

@@ -129,8 +129,8 @@ class Reconstruct:
                 common.require_file(split_variable(path)[0])
                 raise InputError(f"{path}: not a measurement file: a bare capture needs --mask, --rig or --matrix")
             return self.lab.rig.measurement(source)
-        for name in self.lab.rig.given.keys() - {"noise"}:
-            raise InputError(f"--{name.replace('_', '-')} is for CASSI and --matrix for block sensing: leave one out")
+        if misfits := sorted(name.replace("_", "-") for name in self.lab.rig.given.keys() - {"noise"}):
+            raise InputError(f"--{misfits[0]} is for CASSI and --matrix for block sensing: leave one out")
         return block_measurement(
             source, self.matrix, self.size, noise=self.lab.rig.noise or 0, column_major=self.column_major
         )

@@ -9,7 +9,6 @@ from jcs.cli.common import Argument, Output, say
 from jcs.cli.sensing import Sensing
 from jcs.data.signals import is_picture
 from jcs.data.sources import find_scenes
-from jcs.errors import InputError
 from jcs.io.atomic import check_output
 from jcs.io.geotiff import is_geotiff
 from jcs.io.paths import split_variable
@@ -49,8 +48,6 @@ class Simulate:
         common.run_plugin(self.plugin)
         model = None if self.model is None else load(self.model)
         settings: dict[str, Any] = self.sensing.settings() | {"rate": self.rate, "noise": self.noise}
-        if not 0 <= self.seed < 2**31:
-            raise InputError(f"seed must be from 0 to 2147483647, not {self.seed}")
 
         def measure(path: Path, output: Path) -> None:
             check_output(output, inputs=[path, self.model, *self.sensing.files], force=self.force)

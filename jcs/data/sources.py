@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from jcs.data import catalogue
@@ -24,7 +23,7 @@ SAMPLE_SPLITS = {
 
 @dataclass(frozen=True)
 class Source:
-    """A sequence of scenes, each read only when it is asked for. It can be pickled for worker processes."""
+    """A sequence of scenes, each read only when it is asked for."""
 
     description: str
     names: list[str]
@@ -71,10 +70,10 @@ def _open_path(source: str) -> Source:
     if not path.exists():
         raise InputError(f"{source}: no such file or folder: give a path, {', '.join(NAMED_SETS)} or tfds:NAME")
     if not path.is_dir():
-        return Source(str(source), [path.stem], partial(_read_file, [Path(source)]))
+        return Source(str(source), [path.stem], lambda _: read_scene(source))
     scenes = find_scenes(path)
     if scenes == [path]:
-        return Source(f"{source} (one cube of bands)", [path.resolve().name], partial(_read_file, scenes))
+        return Source(f"{source} (one cube of bands)", [path.resolve().name], lambda _: read_scene(path))
     return _from_files(str(source), scenes, root=path)
 
 
@@ -103,8 +102,4 @@ def _from_files(description: str, paths: list[Path], root: Path | None = None) -
     names = [path.name if path.is_dir() else path.stem for path in paths]
     if root is not None and len(set(names)) < len(names):
         names = [path.relative_to(root).as_posix() for path in paths]
-    return Source(description, names, partial(_read_file, paths))
-
-
-def _read_file(paths: list[Path], index: int) -> Scene:
-    return read_scene(paths[index])
+    return Source(description, names, lambda index: read_scene(paths[index]))

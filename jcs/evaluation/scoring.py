@@ -98,7 +98,7 @@ def _estimate(truth: Signal, instrument: Instrument, model: Model, rules: Protoc
     height, width, _ = truth.shape
     padded = np.pad(truth, ((0, -height % rules.tile), (0, -width % rules.tile), (0, 0)))
     for index, window in enumerate(cover(padded.shape, (rules.tile, rules.tile), 0)):
-        padded[window] = round_trip(padded[window], (seed * 4099 + index) % 2**31)
+        padded[window] = round_trip(padded[window], seed * 4099 + index)
     return padded[:height, :width]
 
 

@@ -12,7 +12,6 @@ from jaxtyping import Array, PRNGKeyArray
 from jcs.config import Config
 from jcs.operators import Operator
 from jcs.operators.base import Readings, Signals, per_signal
-from jcs.operators.noise import gaussian_noise
 
 Shape = tuple[int, int, int]
 # Called with a count and a size, gives that many square training patches.
@@ -80,7 +79,7 @@ class Instrument(nnx.Module):
 
     def add_noise(self, y: Array, key: PRNGKeyArray) -> tuple[Array, Array | float]:
         """One signal's noisy measurement, and the noise's standard deviation."""
-        return gaussian_noise(y, key, self.config.noise), self.config.noise
+        return y + self.config.noise * jax.random.normal(key, y.shape), self.config.noise
 
     def measure_for_training(self, x: Signals, keys: PRNGKeyArray) -> tuple[Readings, Operator]:
         """A key for each signal keeps the result the same however a batch is split over devices."""

@@ -84,8 +84,8 @@ class Rig(Config, kind="rig"):
             stored = tomllib.loads(Path(path).read_text("utf-8-sig"))
             stored = {name.replace("-", "_"): value for name, value in stored.items()}
             known = [field.name for field in dataclasses.fields(cls)]
-            for name in stored.keys() - set(known):
-                raise InputError(f"there is no setting '{name}': use {', '.join(known)}")
+            if unknown := sorted(stored.keys() - set(known)):
+                raise InputError(f"there is no setting '{unknown[0]}': use {', '.join(known)}")
             return cls(**stored | {name: Path(path).parent / file for name, file in _files(stored).items()})
 
     def save(self, path: PathLike) -> None:

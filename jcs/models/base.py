@@ -24,6 +24,8 @@ class Model(nnx.Module):
     # Larger scenes are reconstructed in overlapping tiles of this side, to bound memory.
     largest_tile: ClassVar[int] = 1024
     tile_overlap: ClassVar[int] = 64
+    # How bright a scene's brightest part should be when `solve` sees it. None: leave it as it is.
+    exposure: ClassVar[float | None] = None
     # Weights that start afresh when the model is adapted to another matrix or mask.
     tied_to_pattern: ClassVar[tuple[str, ...]] = ()
 
@@ -51,7 +53,7 @@ class Model(nnx.Module):
 
     def gain(self, y: np.ndarray, operator: Operator) -> float:
         """What to divide y by, and multiply the result by, for a model that knows only one exposure."""
-        return 1.0
+        return 1.0 if self.exposure is None else operator.brightness(y) / self.exposure or 1.0
 
     @property
     def fixed_tile(self) -> int | None:
@@ -103,9 +105,7 @@ class Solver(Model):
     """A model with no weights and no instrument of its own. Its constants suit one exposure."""
 
     summary: ClassVar[str]
+    exposure = 0.8
 
     def __init__(self, config: SolverConfig):
         super().__init__(config, None)
-
-    def gain(self, y: np.ndarray, operator: Operator) -> float:
-        return operator.brightness(y) / 0.8 or 1.0

@@ -14,7 +14,7 @@ from jcs.layers.basic import Features, Linear, Upsample, constant, depth_to_spac
 from jcs.layers.equivariant import ResidualBlock, ScanContext, repeat_pixels
 from jcs.models.base import ModelConfig
 from jcs.models.cassi_network import CassiNetwork
-from jcs.operators import CassiOperator, Operator
+from jcs.operators import CassiOperator
 from jcs.operators.base import Readings, Signals, einsum, per_signal
 from jcs.operators.gaussian_prior import Prior, posterior_mean
 from jcs.operators.spectral_basis import Components, InBasis, smooth_spectra
@@ -44,6 +44,7 @@ class MiJUNFastConfig(ModelConfig, kind="mijun-fast"):
 class MiJUNFast(CassiNetwork):
     config: MiJUNFastConfig
     largest_tile = 768
+    exposure = 0.5
 
     def __init__(self, config: MiJUNFastConfig, instrument: Instrument, rngs: nnx.Rngs):
         super().__init__(config, instrument)
@@ -84,9 +85,6 @@ class MiJUNFast(CassiNetwork):
             memory=jnp.zeros((*_cells(start).shape[:3], self.config.width)),
         )
         return einsum("kb,nkhw->nhwb", problem.basis + 0.1 * self.ripples[...], z)
-
-    def gain(self, y: np.ndarray, operator: Operator) -> float:
-        return operator.brightness(y) / 0.5 or 1.0
 
 
 class Stage(nnx.Module):

@@ -81,8 +81,8 @@ def import_mijun(path: Path, stages: int = 5) -> tuple[Model, bool]:
             if weight.size != like.size:
                 raise InputError(f"its {theirs} has another size than in the released MiJUN, of 256² and 28 bands")
             weights[name] = weight.reshape(like.shape)
-        for name in (name for name in state if not UNUSED.search(name)):
-            raise InputError(f"the released MiJUN has no {name}: give a checkpoint of that network")
+        if unknown := [name for name in state if not UNUSED.search(name)]:
+            raise InputError(f"the released MiJUN has no {unknown[0]}: give a checkpoint of that network")
     return model.with_weights(weights), averaged
 
 

@@ -18,6 +18,10 @@ from jcs.operators.base import Readings, Signals
 from jcs.operators.block import from_blocks, to_blocks
 from jcs.unfolding import fista_momentum, stack, unfold
 
+# Normalised features are near 1 and the corrections to an image near 0.01. Without this factor the first
+# steps of training throw away a good start. It could be folded into the last layers' weights.
+RESIDUAL_SCALE = 0.03
+
 
 class SSMNetConfig(ModelConfig, kind="ssmnet"):
     stages: int = 6
@@ -104,11 +108,6 @@ class Stage(nnx.Module):
             tokens += RESIDUAL_SCALE * mixer(tokens)
         z = depth_to_space(tokens, self.patch)
         return z - self.post(z)
-
-
-# Normalised features are near 1 and the corrections to an image near 0.01. Without this factor the first
-# steps of training throw away a good start. It could be folded into the last layers' weights.
-RESIDUAL_SCALE = 0.03
 
 
 def convolutions(width: int, inner_layers: int, rngs: nnx.Rngs) -> nnx.Sequential:

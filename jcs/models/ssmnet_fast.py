@@ -14,7 +14,7 @@ from jcs.layers.basic import Features, Linear, constant, depth_to_space, pad_to_
 from jcs.layers.equivariant import ResidualBlock, ScanContext
 from jcs.models.base import ModelConfig
 from jcs.models.block_network import BlockNetwork
-from jcs.operators import BlockOperator, Operator
+from jcs.operators import BlockOperator
 from jcs.operators.base import Readings, Signals, per_signal
 from jcs.unfolding import Iterate, stack, unfold
 
@@ -44,6 +44,7 @@ class SSMNetFastConfig(ModelConfig, kind="ssmnet-fast"):
 class SSMNetFast(BlockNetwork):
     config: SSMNetFastConfig
     largest_tile = 640
+    exposure = 0.8
 
     def __init__(self, config: SSMNetFastConfig, instrument: Instrument, rngs: nnx.Rngs):
         super().__init__(config, instrument)
@@ -80,9 +81,6 @@ class SSMNetFast(BlockNetwork):
             memory=jnp.zeros((*cells, self.config.width)),
         )
         return x + corrections(x, self.last_caution[...])[1]
-
-    def gain(self, y: np.ndarray, operator: Operator) -> float:
-        return operator.brightness(y) / 0.8 or 1.0
 
 
 class Stage(nnx.Module):

@@ -1,14 +1,10 @@
-"""Noise on one signal's measurement."""
+"""Shot noise on one signal's measurement."""
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 QUANTUM_EFFICIENCY = 0.4
-
-
-def gaussian_noise(y: Array, key: PRNGKeyArray, deviation: Array | float) -> Array:
-    return y + deviation * jax.random.normal(key, y.shape)
 
 
 def shot_noise(y: Array, key: PRNGKeyArray, bits: int, full_scale: Array | float) -> Array:

@@ -1,7 +1,6 @@
 """MiJUN's tables and figures. The papers' columns are quoted."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -11,12 +10,12 @@ from jcs.evaluation.preview import preview
 from jcs.evaluation.tables import Table
 from jcs.lab.rig import Rig
 from jcs.reconstruction import reconstruct
-from jcs.reproduction.study import Study, summary, with_model
+from jcs.reproduction.study import Study, Variants, summary
 
 # The paper's PSNR on KAIST, by stages.
 STAGES = {5: 40.60, 7: 40.70, 9: 40.86}
-# Each row's switches, and the paper's PSNR. Read upwards, each row adds one part; the slowest comes first.
-ABLATIONS: dict[str, tuple[dict[str, Any], float]] = {
+# Read upwards, each row adds one part; the slowest comes first.
+ABLATIONS: Variants = {
     "With mode-k Mamba": ({}, 40.60),
     "With plain Mamba": ({"mamba": "channels"}, 40.25),
     "With the Mamba-inspired Transformer": ({"mamba": "none"}, 39.89),
@@ -41,7 +40,7 @@ def scenes(study: Study) -> Table:
 def unseen(study: Study) -> Table:
     """Mean PSNR / SSIM on sets that the model was not trained on, such as ICVL."""
     models = study.models(lambda: {"MiJUN": study.recipe("mijun")})
-    return _means(study, models, "Model")
+    return study.means(models, "Model")
 
 
 def stages(study: Study) -> Table:
@@ -77,16 +76,6 @@ def real(study: Study) -> Figure:
     return figure
 
 
-def _compare(study: Study, rows: dict[str, tuple[dict[str, Any], float]]) -> Table:
-    if study.plan.model:
-        raise InputError("this table trains its own variants: leave --model out, or give --config")
-    runs = study.runs({name: with_model(study.recipe("mijun"), **changes) for name, (changes, _) in rows.items()})
-    titles, *means = _means(study, runs, "Variant")
-    return [[*titles, "Paper on KAIST (quoted)"], *([*row, rows[str(row[0])][1]] for row in reversed(means))]
-
-
-def _means(study: Study, models: dict[str, list[str]], title: str) -> Table:
-    table: Table = [[title, *(Path(data).name for data in study.plan.test)]]
-    for name, runs in models.items():
-        table.append([name, *(summary(study.scores(runs, data)) for data in study.plan.test)])
-    return table
+def _compare(study: Study, variants: Variants) -> Table:
+    titles, *rows = study.compare(study.recipe("mijun"), variants, "Paper on KAIST")
+    return [titles, *reversed(rows)]

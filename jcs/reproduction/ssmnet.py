@@ -1,19 +1,19 @@
 """SSM-Net's tables and figures. The papers' columns are quoted."""
 
 from pathlib import Path
-from typing import Any
 
 from matplotlib.figure import Figure
 
 from jcs.errors import InputError
 from jcs.evaluation.tables import Table
-from jcs.reproduction.study import Study, summary, with_model
+from jcs.reproduction.study import Study, Variants, summary
+from jcs.training.experiment import Experiment
 from jcs.training.validation import validation_history
 
 RATES = (0.01, 0.04, 0.1, 0.25, 0.3, 0.4, 0.5)
 NOISE_RATES, NOISE_VARIANCES = (0.04, 0.1, 0.25), (0.001, 0.002, 0.004)
-# Each row's switches, and the paper's PSNR at rate 0.1.
-ABLATIONS: dict[str, tuple[dict[str, Any], float]] = {
+# The paper's figures are for rate 0.1.
+ABLATIONS: Variants = {
     "SSM-Net": ({}, 29.32),
     "Transformer in place of Mamba": ({"mixer": "transformer"}, 28.74),
     "No Mamba": ({"mixer": "none"}, 26.58),
@@ -44,17 +44,15 @@ def noise(study: Study) -> Table:
 
 def ablations(study: Study) -> Table:
     """The network with each of its parts taken out, at equal steps."""
-    table: Table = [["Variant", *(Path(data).name for data in study.plan.test), "Paper (quoted)"]]
-    for name, models in _ablation_runs(study).items():
-        table.append([name, *(summary(study.scores(models, data)) for data in study.plan.test), ABLATIONS[name][1]])
-    return table
+    return study.compare(_ablation_recipe(study), ABLATIONS, "Paper")
 
 
 def convergence(study: Study) -> Figure:
     """Validation PSNR against training time, for the ablations' runs or for the run folders given."""
     figure = Figure(figsize=(7, 4.2), layout="constrained")
     axes = figure.subplots()
-    for index, (name, folders) in enumerate(({m: [m] for m in study.plan.model} or _ablation_runs(study)).items()):
+    runs = {name: [name] for name in study.plan.model} or study.variant_runs(_ablation_recipe(study), ABLATIONS)
+    for index, (name, folders) in enumerate(runs.items()):
         for seed, folder in enumerate(folders):
             if not (history := validation_history(Path(folder) / "curves")):
                 raise InputError(f"{folder}: there is no validation curve here: give a run folder")
@@ -65,11 +63,8 @@ def convergence(study: Study) -> Figure:
     return figure
 
 
-def _ablation_runs(study: Study) -> dict[str, list[str]]:
-    if study.plan.model:
-        raise InputError("ablations train their own variants: leave --model out, or give --config")
-    recipe = study.recipe("ssmnet", rate=(study.plan.rates or (0.1,))[0])
-    return study.runs({name: with_model(recipe, **changes) for name, (changes, _) in ABLATIONS.items()})
+def _ablation_recipe(study: Study) -> Experiment:
+    return study.recipe("ssmnet", rate=(study.plan.rates or (0.1,))[0])
 
 
 def _models_by_rate(study: Study, default_rates: tuple[float, ...]) -> list[tuple[float, str, list[str]]]:

@@ -8,12 +8,17 @@ from typing import Any
 import numpy as np
 
 from jcs.config import Config
+from jcs.errors import InputError
 from jcs.evaluation.scoring import Scores, evaluate
+from jcs.evaluation.tables import Table
 from jcs.io.run_folder import RunFolder
 from jcs.training.experiment import Experiment, load_experiment
 
 # With a budget, these stand in for the papers' recipes.
 SMALL_PRESETS = {"ssmnet": "ssmnet_short", "mijun": "mijun_small"}
+
+# For each row of a table: its changes to the model's config, and the paper's PSNR.
+Variants = dict[str, tuple[dict[str, Any], float]]
 
 
 class Plan(Config, kind="plan"):
@@ -79,6 +84,24 @@ class Study:
         """The models given, or else these variants, trained."""
         return {name: [name] for name in self.plan.model} or self.runs(variants())
 
+    def variant_runs(self, recipe: Experiment, variants: Variants) -> dict[str, list[str]]:
+        if self.plan.model:
+            raise InputError("this table trains its own variants: leave --model out, or give --config")
+        models = {name: recipe.model.replace(**changes) for name, (changes, _) in variants.items()}
+        return self.runs({name: recipe.replace(model=model) for name, model in models.items()})
+
+    def compare(self, recipe: Experiment, variants: Variants, source: str) -> Table:
+        """The variants at equal steps, beside the figures quoted from `source`."""
+        titles, *rows = self.means(self.variant_runs(recipe, variants), "Variant")
+        return [[*titles, f"{source} (quoted)"], *([*row, variants[str(row[0])][1]] for row in rows)]
+
+    def means(self, models: dict[str, list[str]], title: str) -> Table:
+        """A row for each model and a column for each test set."""
+        table: Table = [[title, *(Path(data).name for data in self.plan.test)]]
+        for name, runs in models.items():
+            table.append([name, *(summary(self.scores(runs, data)) for data in self.plan.test)])
+        return table
+
     def scores(self, models: list[str], data: str, **settings: Any) -> list[Scores]:
         return [evaluate(model, data, protocol=self.plan.protocol, mask=self.plan.mask, **settings) for model in models]
 
@@ -91,10 +114,6 @@ def summary(results: list[Scores], scene: int | None = None) -> str:
     )
     spread = f" ± {np.ptp(psnr) / 2:.2f}" if len(results) > 1 else ""
     return f"{psnr.mean():.2f}{spread} / {ssim.mean():.4f}"
-
-
-def with_model(recipe: Experiment, **changes: Any) -> Experiment:
-    return recipe.replace(model=recipe.model.replace(**changes))
 
 
 def _slug(name: str) -> str:

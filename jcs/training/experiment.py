@@ -4,11 +4,14 @@ import runpy
 from pathlib import Path
 from typing import Literal
 
+import jax
+from flax import nnx
+
 from jcs.config import Config
 from jcs.data.patches import Patches
 from jcs.errors import InputError
 from jcs.instruments import InstrumentConfig
-from jcs.models import ModelConfig
+from jcs.models import Model, ModelConfig
 from jcs.training.losses import Loss
 from jcs.training.optimiser import Optimiser
 
@@ -52,6 +55,12 @@ class Experiment(Config, kind="experiment"):
         self.require_positive("steps", "minutes", "batch_size", "microbatch", "validate_every", "save_every")
         self.require(0 <= self.seed < 2**31, "seed", "from 0 to 2147483647")
         self.require(0 <= self.ema < 1, "ema", "from 0 to under 1")
+
+    def untrained_model(self) -> Model:
+        """For counting and timing."""
+        model = self.model.build(self.instrument.build(self.instrument.initial_pattern()), nnx.Rngs(self.seed))
+        model.eval()
+        return jax.device_put(model)
 
 
 def load_experiment(name: str | Path) -> Experiment:

@@ -41,7 +41,7 @@ def claim(workdir: str | Path, experiment: Experiment) -> Iterator[RunFolder]:
             if run.config_file.exists():
                 # Through the config classes, so that fields added since then take their defaults.
                 stored, wanted = _identity(from_dict(run.read_config())), _identity(experiment)
-                for field in (field for field in wanted if stored.get(field) != wanted[field]):
+                if field := next((field for field in wanted if stored.get(field) != wanted[field]), None):
                     raise InputError(
                         f"{workdir} belongs to another config ({field} is {stored.get(field)} there and "
                         f"{wanted[field]} here): choose a new --workdir"

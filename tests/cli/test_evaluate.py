@@ -1,6 +1,10 @@
 import csv
 import json
+import os
 import re
+import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -73,3 +77,40 @@ def test_a_budget_gives_every_run_the_same_steps(jcs_command, photos, tiny_confi
     assert "±" in Path("results/ssmnet-rates.md").read_text()
     jcs_command("reproduce", "ssmnet-convergence", "--model", *runs)
     assert Image.open("results/ssmnet-convergence.png").width > 300
+
+
+def test_two_hosts_of_two_devices_give_the_same_scores(jcs_command, photo):
+    Path("crops").mkdir()
+    for index in range(5):
+        np.save(f"crops/{'abcde'[index]}.npy", photo[12 * index :][:32, :32])
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        job = {"JAX_COORDINATOR_ADDRESS": f"127.0.0.1:{probe.getsockname()[1]}", "JAX_NUM_PROCESSES": "2"}
+    job = os.environ | job | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
+    command = [sys.executable, "-m", "jcs", "evaluate", "--model", "tv", "--data", "crops", "--noise", "0.02"]
+    hosts = [
+        subprocess.Popen([*command, "--json", "s.json", "--distributed"], env=job | {"JAX_PROCESS_ID": rank})
+        for rank in "01"
+    ]
+    try:
+        assert [host.wait(300) for host in hosts] == [0, 0]
+    finally:
+        for host in hosts:
+            host.kill()
+    shared, alone = json.loads(Path("s.json").read_text())["items"], jcs.evaluate("tv", "crops", noise=0.02).items
+    assert [item["name"] for item in shared] == list("abcde")
+    assert [item["psnr"] for item in shared] == pytest.approx([item["psnr"] for item in alone], abs=1e-3)
+
+
+def test_ablations_and_unseen_data(jcs_command, photos, tiny_config, cube):
+    jcs_command("reproduce", "ssmnet-ablations", "--config", tiny_config, "--steps", 1, "--test", "set")
+    titles, *rows = csv.reader(Path("results/ssmnet-ablations.csv").read_text().splitlines())
+    assert titles == ["Variant", "set", "Paper (quoted)"] and rows[3][::2] == ["No FISTA", "25.4"]
+    assert jcs.load("results/runs/no-fista-seed0").config.momentum is False
+    assert rows[3][1].startswith(f"{jcs.evaluate('results/runs/no-fista-seed0', 'set').mean('psnr'):.2f} / ")
+
+    np.save("cube.npy", cube)
+    jcs_command("reproduce", "mijun-unseen", "--model", "mijun-fast", "--test", "cube.npy")
+    assert (
+        f"{jcs.evaluate('mijun-fast', 'cube.npy').mean('psnr'):.2f} / " in Path("results/mijun-unseen.md").read_text()
+    )

@@ -4,7 +4,6 @@ import hashlib
 import http.server
 import importlib.util
 import io
-import pickle
 import tarfile
 import threading
 
@@ -47,7 +46,7 @@ def test_folder_is_in_natural_order_without_stray_files(tmp_path):
         save(tmp_path / f"Photo {number}.PNG", np.full((4, 4), number))
     for stray in ("Thumbs.db", "notes.txt", "._Photo 1.PNG"):
         (tmp_path / stray).write_text("x")
-    source = pickle.loads(pickle.dumps(open_source(str(tmp_path))))
+    source = open_source(str(tmp_path))
     assert source.names == ["Photo 1", "Photo 2", "Photo 10"]
     assert [scene.stored_values()[0, 0] for scene in source] == [1, 2, 10]
 
