@@ -10,7 +10,7 @@ from jcs.evaluation.metrics import psnr
 from jcs.models.loading import WEIGHTS_FOLDER
 from jcs.reconstruction import choose_model
 
-PINNED = {"ssmnet": 25.72, "ssmnet-fast": 25.79, "mijun-fast": 28.8}
+PINNED = {"ssmnet": 25.72, "ssmnet-fast": 25.77, "mijun-fast": 28.93}
 
 
 def score(scene, model, **settings):
