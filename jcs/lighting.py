@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-import scipy
+from numpy.lib.stride_tricks import sliding_window_view
 
 from jcs.operators import CassiOperator
 from jcs.operators.mean_spectrum import fit_spectrum
@@ -53,13 +53,15 @@ def reconsider(
 def _rough_light(x: np.ndarray, y: np.ndarray, operator: CassiOperator, rank: int, window: int) -> np.ndarray | None:
     """The scene's mean spectrum, if what smooth ones miss of it is large, certain, and above the capture's noise."""
     bands = x.shape[2]
-    brightness = scipy.ndimage.uniform_filter(x @ np.ones(bands, np.float32), window)
-    spectrum, covariance, gram = fit_spectrum(y, operator, brightness)
+    brightness = np.pad(np.einsum("hwb->hw", x), window // 2, "symmetric")
+    for axis in (0, 1):
+        brightness = np.einsum("hwk->hw", sliding_window_view(brightness, window, axis)) / window
+    spectrum, covariance, captures = fit_spectrum(y, operator, brightness)
     basis = smooth_spectra(bands, rank)
     outside = np.eye(bands) - basis.T @ basis
     rough = outside @ spectrum
     limit = max(ROUGHNESS**2 * spectrum @ spectrum, CERTAINTY**2 * np.trace(outside @ covariance))
-    if rough @ rough <= limit or rough @ gram @ rough <= operator.noise**2 or spectrum.max() <= 0:
+    if rough @ rough <= limit or np.mean((rough @ captures) ** 2) <= operator.noise**2 or spectrum.max() <= 0:
         return None
     light = np.maximum(spectrum, DARKEST * spectrum.max())
     return np.array(light / light.mean(), np.float32)

@@ -18,8 +18,7 @@ MOST_VALUES = 2**20
 class Fit(NamedTuple):
     spectrum: Float[np.ndarray, " bands"]
     covariance: Float[np.ndarray, "bands bands"]  # of its error
-    # Between the bands' captures, by pixel: a spectrum s gives a capture whose mean square is sᵀ·gram·s.
-    gram: Float[np.ndarray, "bands bands"]
+    captures: Float[np.ndarray, "bands pixels"]  # each band's alone, on the rows that were fitted
 
 
 def band_captures(
@@ -42,6 +41,7 @@ def fit_spectrum(y: np.ndarray, operator: CassiOperator, brightness: Float[np.nd
     captures = band_captures(operator, rows, brightness[rows]).reshape(bands, -1).astype(np.float64)
     # Only the fine grain is the mask's: the rest also tells where in the scene each colour lies.
     copies, grain = (values[..., 2:] - values[..., :-2] for values in (captures, y[rows].ravel()))
-    inverse = np.linalg.pinv(copies @ copies.T, 1e-9, hermitian=True)
-    spectrum = inverse @ (copies @ grain)
-    return Fit(spectrum, np.mean((grain - spectrum @ copies) ** 2) * inverse, captures @ captures.T / captures.shape[1])
+    # einsum avoids BLAS, whose threads go on spinning and would slow the next solve by a fifth.
+    inverse = np.linalg.pinv(np.einsum("ap,bp->ab", copies, copies), 1e-9, hermitian=True)
+    spectrum = inverse @ np.einsum("bp,p->b", copies, grain)
+    return Fit(spectrum, np.mean((grain - np.einsum("b,bp->p", spectrum, copies)) ** 2) * inverse, captures)
