@@ -176,7 +176,7 @@ class CassiOperator(Operator, kind="cassi"):
         bands = [self._shift_band(coded[:, band], offset) for band, offset in enumerate(self.offsets)]
         return sum(bands[1:], bands[0])
 
-    def drop_invalid(self, y: Captures) -> Captures:
+    def drop_invalid(self, y: AnyArray) -> AnyArray:
         return y if self.valid is None else y * self.valid
 
     def _shift_band(self, plane: Array, offset: float) -> Array:
