@@ -17,7 +17,7 @@ class Export:
     output: Output
     """A .safetensors file."""
     half: bool = False
-    """Store the layers' kernels as float16, which about halves the file."""
+    """About halve the file: kernels become float16, and a matrix learned for all rates gets 8 bits."""
     plugin: Path | None = None
     """A Python file that defines your own model or operator."""
     force: bool = False

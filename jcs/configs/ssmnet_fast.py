@@ -13,9 +13,7 @@ from jcs.training import Experiment, Loss, Optimiser
 
 config = Experiment(
     model=SSMNetFastConfig(),
-    instrument=BlockCameraConfig(
-        start="graded", learn=False, training_rates=(0.005, 0.55), noise=0.07, vary_noise=True
-    ),
+    instrument=BlockCameraConfig(start="graded", learn=False, training_rates=(0.005, 0.5), noise=0.07, vary_noise=True),
     patches=Patches(size=96, rotate=0.1, zoom=0.1, shrink=0.3, posterise=0.03),
     loss=Loss(rmse=1.0),
     optimiser=Optimiser(

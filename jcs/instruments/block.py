@@ -13,7 +13,13 @@ from jcs.errors import InputError
 from jcs.instruments.base import Examples, Instrument, InstrumentConfig, Shape
 from jcs.io.read import read_array
 from jcs.operators import BlockOperator
-from jcs.operators.matrices import gaussian_matrix, graded_matrix, pca_matrix
+from jcs.operators.matrices import (
+    differentiable_nested_matrix,
+    gaussian_matrix,
+    graded_matrix,
+    nested_matrix,
+    pca_matrix,
+)
 
 MAX_BLOCK_SIZE = 128
 
@@ -29,7 +35,7 @@ class BlockCameraConfig(InstrumentConfig, kind="block"):
     matrix: str | None = None
     """A file with your own matrix, a row a pattern. It is kept fixed, and decides the rate and block size."""
     training_rates: tuple[float, float] | None = None
-    """Train on every rate in this range at once, by using the leading rows of the fixed graded matrix."""
+    """Train on every rate in this range at once, by using the leading rows of one matrix, which starts graded."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -37,8 +43,8 @@ class BlockCameraConfig(InstrumentConfig, kind="block"):
         self.require(1 < self.block_size <= MAX_BLOCK_SIZE, "block_size", f"from 2 to {MAX_BLOCK_SIZE}")
         if self.training_rates:
             low, high = self.training_rates
-            valid = 0 < low <= high <= 1 and self.start == "graded" and not self.learn
-            self.require(valid, "training_rates", "a range within (0, 1], with the fixed graded matrix")
+            valid = 0 < low <= high <= 1 and self.start == "graded"
+            self.require(valid, "training_rates", "a range within (0, 1], with the graded start")
 
     def rows(self, rate: float) -> int:
         return max(1, math.floor(rate * self.block_size**2 + 1e-9))
@@ -48,7 +54,8 @@ class BlockCameraConfig(InstrumentConfig, kind="block"):
             return read_matrix(self.matrix)
         rows, size = self.rows(self.rate), self.block_size
         if self.start == "graded":
-            return graded_matrix(rows, size) if self.learn else None
+            most = self.rows(self.training_rates[1]) if self.training_rates else rows
+            return graded_matrix(most, size) if self.learn else None
         if self.start == "gaussian":
             return gaussian_matrix(rows, size, seed)
         if examples is None:
@@ -58,6 +65,8 @@ class BlockCameraConfig(InstrumentConfig, kind="block"):
     def keeps_pattern_of(self, other: InstrumentConfig) -> bool:
         if not isinstance(other, BlockCameraConfig) or self.matrix or other.matrix:
             return False
+        if self.training_rates or other.training_rates:
+            return bool(self.training_rates and other.training_rates) and self.block_size == other.block_size
         return (self.rate, self.block_size) == (other.rate, other.block_size) and (
             self.learn or self.start == other.start
         )
@@ -67,30 +76,46 @@ class BlockCameraConfig(InstrumentConfig, kind="block"):
 
 
 class BlockCamera(Instrument):
-    """With no stored pattern, its matrix is the graded one, and its rate is free."""
-
     config: BlockCameraConfig
 
     @property
+    def is_nested(self) -> bool:
+        """Whether it measures at any rate, with the leading rows of one orthonormal matrix."""
+        return self.pattern is None or (self.config.training_rates is not None and self.config.matrix is None)
+
+    @property
     def matrix(self) -> Any:
-        return self._graded(self.config.rate) if self.pattern is None else self.pattern[...]
+        if self.pattern is None or self.is_nested:
+            return self.leading_rows(self.config.rows(self.config.rate))
+        return self.pattern[...]
+
+    def leading_rows(self, count: int) -> np.ndarray:
+        """Of a nested matrix, which is the graded one unless a pattern was learned."""
+        pattern = self.stored_pattern
+        return graded_matrix(count, self.config.block_size) if pattern is None else nested_matrix(count, pattern)
 
     def serves(self, rate: float) -> bool:
-        return self.pattern is None or abs(rate * self.matrix.shape[1] - len(self.matrix)) < 1
+        return self.is_nested or abs(rate * self.matrix.shape[1] - len(self.matrix)) < 1
 
     def operator(self, shape: Shape) -> BlockOperator:
-        return BlockOperator(matrix=self.matrix, shape=shape, orthonormal=self.pattern is None)
+        return BlockOperator(matrix=self.matrix, shape=shape, orthonormal=self.is_nested)
 
     def training_operator(self, shape: Shape, keys: PRNGKeyArray) -> BlockOperator:
-        if self.pattern is not None or self.config.training_rates is None:
+        if not self.is_nested or self.config.training_rates is None:
             return self.operator(shape)
         low, high = self.config.training_rates
         # Even in the rate's square root, which favours the low rates, where a row more or less matters.
         roots = jax.vmap(lambda key: jax.random.uniform(key, minval=low**0.5, maxval=high**0.5))(keys)
-        rows_used = jnp.ceil(roots**2 * self.config.block_size**2)
-        return self.operator(shape).replace(matrix=self._graded(high), rows_used=rows_used)
+        if self.pattern is None:
+            matrix: Any = self.leading_rows(self.config.rows(high))
+        else:
+            matrix = differentiable_nested_matrix(self.pattern[...])
+        rows_used = jnp.minimum(jnp.ceil(roots**2 * self.config.block_size**2), len(matrix))
+        return BlockOperator(matrix=matrix, shape=shape, orthonormal=True, rows_used=rows_used)
 
     def changed(self, pattern: np.ndarray | None = None, **settings: Any) -> Instrument:
+        if pattern is not None:
+            settings["training_rates"] = None  # a given matrix is used as it is
         camera = super().changed(pattern, **settings)
         assert isinstance(camera, BlockCamera)
         if "rate" in settings and not camera.serves(settings["rate"]):
@@ -99,9 +124,6 @@ class BlockCamera(Instrument):
                 "leave --rate out, or use a model made for that rate"
             )
         return camera
-
-    def _graded(self, rate: float) -> np.ndarray:
-        return graded_matrix(self.config.rows(rate), self.config.block_size)
 
 
 def read_matrix(source: str | Path | np.ndarray) -> np.ndarray:

@@ -6,7 +6,6 @@ from jcs.errors import InputError
 from jcs.instruments import BlockCamera, Instrument
 from jcs.models.base import Model, ModelConfig
 from jcs.operators import BlockOperator
-from jcs.operators.matrices import graded_matrix
 
 # How far a row may be from the network's own, relative to its length. Rounding to 6 bits stays within it.
 ROW_TOLERANCE = 0.05
@@ -26,7 +25,7 @@ class BlockNetwork(Model):
         matrix = np.asarray(operator.matrix)
         own = self._own_rows(len(matrix))
         if own.shape == matrix.shape and np.abs(own - matrix).max() < 1e-6:
-            return y, operator.replace(orthonormal=self.instrument.pattern is None)
+            return y, operator.replace(orthonormal=self.instrument.is_nested)
         candidates = [(y, matrix, 1.0)]
         if len(matrix) % 2 == 0:
             candidates.append((y[..., ::2] - y[..., 1::2], matrix[::2] - matrix[1::2], 2**0.5))
@@ -46,6 +45,6 @@ class BlockNetwork(Model):
 
     def _own_rows(self, count: int) -> np.ndarray:
         config = self.instrument.config
-        if self.instrument.pattern is None and config.training_rates:
-            return graded_matrix(min(count, config.block_size**2), config.block_size)
+        if self.instrument.is_nested and config.training_rates:
+            return self.instrument.leading_rows(min(count, config.block_size**2))
         return np.asarray(self.instrument.matrix)

@@ -10,6 +10,7 @@ import numpy as np
 
 from jcs.config import from_dict
 from jcs.errors import InputError
+from jcs.instruments import BlockCamera
 from jcs.io.model_file import read_model_file, write_model_file
 from jcs.io.run_folder import RunFolder
 from jcs.layers.basic import Placeholders
@@ -50,13 +51,17 @@ def load(model: str | Path | Model) -> Model:
 
 
 def save(model: Model, path: str | Path, *, half: bool = False) -> None:
-    """Write a model file. `half` stores the layers' kernels as float16, which about halves its size."""
+    """Write a model file. `half` about halves it: kernels become float16, and a nested matrix gets 8 bits."""
     if model.instrument is None:
         raise InputError(f"{model.config.kind} has no weights to save")
     config = {"model": model.config.to_dict(), "instrument": model.instrument.config.to_dict()}
     weights = model.weights()
     if half:
         weights = {name: w.astype(np.float16) if name.endswith("kernel") else w for name, w in weights.items()}
+        camera = model.instrument
+        if isinstance(camera, BlockCamera) and camera.is_nested and (pattern := camera.stored_pattern) is not None:
+            # No scale is kept, as its rows are normalised before use.
+            weights["instrument.pattern"] = np.rint(127 * pattern / np.abs(pattern).max(1)[:, None]).astype(np.int8)
     write_model_file(path, config, weights)
 
 
@@ -69,7 +74,10 @@ def _assemble(config: dict[str, Any], weights: Mapping[str, np.ndarray]) -> Mode
     for name, value in weights.items():
         if not np.isfinite(value).all():
             raise InputError(f"the model's {name} holds NaN or infinite values: export it again")
-    instrument = from_dict(config["instrument"]).build(weights.get("instrument.pattern"))
+    if (pattern := weights.get("instrument.pattern")) is not None and pattern.dtype == np.int8:
+        pattern = pattern / np.linalg.norm(pattern, axis=1, keepdims=True)  # the scale that training expects
+        weights = {**weights, "instrument.pattern": pattern}
+    instrument = from_dict(config["instrument"]).build(pattern)
     model = from_dict(config["model"]).build(instrument, Placeholders(0))
     model = model.with_weights({name: value.astype(np.float32) for name, value in weights.items()})
     model.eval()

@@ -63,16 +63,14 @@ def initial_model(experiment: Experiment, data: TrainingData) -> Model:
         )
     old = None if donor is None else donor.instrument
     same_pattern = old is not None and config.keeps_pattern_of(old.config)
-    pattern = old.stored_pattern if old and same_pattern else config.initial_pattern(examples, experiment.seed)
+    kept = old.stored_pattern if old and same_pattern else None
+    pattern = config.initial_pattern(examples, experiment.seed) if kept is None else kept
     model = experiment.model.build(config.build(pattern), nnx.Rngs(experiment.seed))
     if donor is None:
         return model
-    weights = donor.weights()
-    if not same_pattern:
-        tied = ("instrument.pattern", *model.tied_to_pattern)
-        weights = {k: w for k, w in weights.items() if k not in tied} | {
-            k: w for k, w in model.weights().items() if k in tied
-        }
+    fresh = ("instrument.pattern", *(() if same_pattern else model.tied_to_pattern))
+    weights = {name: weight for name, weight in donor.weights().items() if name not in fresh}
+    weights |= {name: weight for name, weight in model.weights().items() if name in fresh}
     return model.with_weights(weights)
 
 

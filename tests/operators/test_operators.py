@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from jcs.operators import BlockOperator, CassiOperator, adjoint_error
-from jcs.operators.matrices import graded_matrix, natural_variances
+from jcs.operators.matrices import differentiable_nested_matrix, graded_matrix, natural_variances, nested_matrix
 from jcs.operators.noise import shot_noise
 from jcs.operators.spectral_basis import InBasis, smooth_spectra
 
@@ -98,10 +98,24 @@ def test_the_graded_matrix_is_orthonormal_nested_and_frozen():
     matrix = graded_matrix(512, 32)
     np.testing.assert_allclose(matrix @ matrix.T, np.eye(512), atol=1e-5)
     np.testing.assert_allclose(graded_matrix(10, 32), matrix[:10], atol=1e-7)
-    # Stored measurements and loaded mirror devices depend on these values.
+    # Model files depend on these values.
     np.testing.assert_allclose(
         matrix[[1, 9, 101, 511], [0, 100, 500, 1023]], [0.0506585, 0.0157124, 0.0372628, 0.0071543], atol=1e-6
     )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_nested_matrix_is_gram_schmidt_from_the_mean_on_to_graded_rows(seed):
+    rng = np.random.default_rng(seed)
+    learned = int(rng.integers(2, 40))
+    pattern = np.float32(rng.standard_normal((learned, 64)) * rng.uniform(0.1, 100, (learned, 1)))
+    expected = []
+    for row in [np.ones(64), *pattern[1:], *graded_matrix(64, 8)[learned:]]:
+        left = row - sum(np.float64(row) @ earlier * earlier for earlier in expected)
+        expected.append(left / np.linalg.norm(left))
+    for rows in (1, learned, learned + 1, 64):
+        np.testing.assert_allclose(nested_matrix(rows, pattern), expected[:rows], atol=1e-5)
+    np.testing.assert_allclose(jax.jit(differentiable_nested_matrix)(pattern), expected[:learned], atol=1e-4)
 
 
 def test_shot_noise_is_binomial():

@@ -18,9 +18,12 @@ import jcs
 from jcs.data.patches import Patches
 from jcs.instruments import CassiConfig
 from jcs.io.run_folder import RunFolder
-from jcs.models import MiJUNFastConfig
+from jcs.models import MiJUNFastConfig, SSMNetFastConfig
+from jcs.models.loading import save
+from jcs.operators.matrices import graded_matrix
 from jcs.training.experiment import load_experiment
 from jcs.training.run import claim
+from jcs.training.setup import initial_model, open_data
 from jcs.training.validation import validation_history
 
 TRAIN = Path(__file__).parents[2] / "train.py"
@@ -162,6 +165,25 @@ def test_init_adapts_a_model_to_a_new_matrix_in_bfloat16(jcs_command, tiny_confi
     np.testing.assert_array_equal(adapted["instrument.pattern"], np.load("signs.npy"))
     name = "stages.pre.layers.0.kernel"
     assert adapted[name].dtype == np.float32 and 0 < np.abs(adapted[name] - donor[name]).max() < 0.02
+
+
+def test_a_matrix_learned_for_all_rates_survives_export_and_further_training(tiny, tmp_path):
+    camera = load_experiment("ssmnet_fast").instrument.replace(block_size=8)
+    fixed = tiny.replace(model=SSMNetFastConfig(stages=1, width=4, blocks=1, scan=False), instrument=camera)
+
+    def matrix(model, rate=0.5):
+        return model.instrument.changed(rate=rate).matrix
+
+    learned = jcs.train(fixed.replace(instrument=camera.replace(learn=True)), tmp_path / "run")
+    assert 0.003 < np.abs(matrix(learned) - graded_matrix(32, 8)).max() < 0.1
+    np.testing.assert_allclose(matrix(learned, 0.25), matrix(learned, 1)[:16], atol=1e-6)
+
+    save(learned, first := tmp_path / "first.safetensors", half=True)
+    np.testing.assert_allclose(matrix(jcs.load(first)), matrix(learned), atol=0.005)
+    continued = initial_model(fixed.replace(init=str(first)), open_data(fixed))
+    assert continued.parameter_count() == learned.parameter_count() - 32 * 64
+    save(continued, second := tmp_path / "second.safetensors", half=True)
+    np.testing.assert_array_equal(matrix(jcs.load(second)), matrix(jcs.load(first)))
 
 
 def test_cassi_trains_on_made_up_cubes_and_says_so(tmp_path, cube):
