@@ -3,7 +3,7 @@
     python train.py --config ssmnet_fast.py --data bsds500
     python train.py --init ssmnet-fast --matrix patterns.npy --data photos --minutes 10
 
-docs/models.md has its training time and scores.
+The matrix stays as it starts, unless you add --instrument.learn. docs/models.md has its training time and scores.
 """
 
 from jcs.data.patches import Patches

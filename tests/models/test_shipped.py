@@ -10,7 +10,7 @@ from jcs.evaluation.metrics import psnr
 from jcs.models.loading import WEIGHTS_FOLDER
 from jcs.reconstruction import choose_model
 
-PINNED = {"ssmnet": 25.72, "ssmnet-fast": 25.77, "mijun-fast": 28.93}
+PINNED = {"ssmnet": 25.72, "ssmnet-fast": 25.9, "mijun-fast": 29.2}
 
 
 def score(scene, model, **settings):
@@ -26,6 +26,17 @@ def test_scores_are_pinned(name, photo, cube):
 @pytest.mark.parametrize("name", ["ssmnet-fast", "mijun-fast"])
 def test_the_fast_models_are_small(name):
     assert (WEIGHTS_FOLDER / f"{name}.safetensors").stat().st_size < 4e6
+
+
+def test_the_shipped_matrix_is_frozen():
+    """Stored measurements and loaded mirror devices depend on these values."""
+    matrix = jcs.load("ssmnet-fast").instrument.leading_rows(1024)
+    np.testing.assert_allclose(matrix @ matrix.T, np.eye(1024), atol=1e-5)
+    np.testing.assert_allclose(
+        matrix[[1, 9, 101, 511, 700], [0, 100, 500, 1023, 7]],
+        [0.0328504, 0.0073138, 0.0303139, 0.0039809, 0.0418331],
+        atol=1e-6,
+    )
 
 
 def test_the_best_model_that_fits_is_chosen(photo, cube):
