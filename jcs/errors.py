@@ -1,11 +1,17 @@
-"""The one error type for problems that the user can fix."""
+"""The one error type for problems that the user can fix, and the one way to tell them of a guess."""
 
 import importlib
+import logging
 from types import ModuleType
 
 
 class InputError(ValueError):
     """Bad input. The message is one line that names the cause and, where there is one, the cure."""
+
+
+def announce(message: str) -> None:
+    """Name an assumption, and the option that overrules it. It goes to the `jcs` logger, so to standard error."""
+    logging.getLogger("jcs").warning(message)
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

@@ -37,6 +37,9 @@ class Scores:
     protocol: str
     settings: dict[str, Any]
     items: list[dict[str, Any]]
+    peak: float = 1.0  # the value that PSNR and SSIM take for white
+    parameters: int | None = None
+    multiply_adds: int | None = None  # for one 256² scene, if they were counted
 
     @property
     def label(self) -> str:

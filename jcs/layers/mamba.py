@@ -8,7 +8,18 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
-from jcs.layers.basic import Depthwise, Features, LayerNorm, Linear, constant, generator, normal
+from jcs.layers.basic import (
+    Depthwise,
+    Features,
+    LayerNorm,
+    Linear,
+    constant,
+    depth_to_space,
+    generator,
+    normal,
+    pad_to_multiple,
+    space_to_depth,
+)
 from jcs.layers.orders import ScanOrders, sum_on_grid, to_sequences
 from jcs_kernels import depthwise_conv2d, selective_scan
 
@@ -92,8 +103,8 @@ class SS2D(nnx.Module):
 class ModeKMamba(nnx.Module):
     """MiJUN's mode-k Mamba: each axis of the (height, width, channels) tensor takes a turn as the features.
 
-    Height and width share one Mamba, whose weights therefore fit `size` x `size` inputs only.
-    With `size` None, only the channel mode runs, at any size.
+    Height and width share one Mamba, whose weights fit `size` x `size` inputs only, so those two modes run on
+    each window of that size. With `size` None, only the channel mode runs.
     """
 
     def __init__(
@@ -109,12 +120,17 @@ class ModeKMamba(nnx.Module):
         def normalised_mamba(width: int) -> nnx.Sequential:
             return nnx.Sequential(LayerNorm(width), Mamba(width, orders, rngs, state=state, deviation=deviation))
 
+        self.size = size
         self.channel_mode = normalised_mamba(channels)
         self.spatial_mode = None if size is None else normalised_mamba(size)
 
     def __call__(self, x: Features) -> Features:
-        if self.spatial_mode is None:
+        if self.spatial_mode is None or self.size is None:
             return self.channel_mode(x)
-        unfoldings = jnp.concatenate([x.transpose(0, 3, 2, 1), x.transpose(0, 3, 1, 2)])
+        grid = space_to_depth(pad_to_multiple(x, self.size, "reflect"), self.size)
+        windows = grid.reshape(-1, self.size, self.size, x.shape[-1])
+        unfoldings = jnp.concatenate([windows.transpose(0, 3, 2, 1), windows.transpose(0, 3, 1, 2)])
         by_height, by_width = jnp.split(self.spatial_mode(unfoldings), 2)
-        return (self.channel_mode(x) + by_height.transpose(0, 3, 2, 1) + by_width.transpose(0, 2, 3, 1)) / 3
+        spatial = by_height.transpose(0, 3, 2, 1) + by_width.transpose(0, 2, 3, 1)
+        spatial = depth_to_space(spatial.reshape(grid.shape), self.size)[:, : x.shape[1], : x.shape[2]]
+        return (self.channel_mode(x) + spatial) / 3

@@ -32,7 +32,7 @@ class MiJUNConfig(ModelConfig, kind="mijun"):
     width: int = 28
     """Channels at the denoiser's top level; they double at each of the two below."""
     tile: int = 256
-    """The one scene size that the mode-k weights fit. Other scenes are covered with overlapping tiles."""
+    """The side of the windows that the mode-k weights fit. The paper has one window, the whole scene."""
     state: int = 16
     momentum: float = 0.5
     """The paper's β. 0 is its ablation without acceleration."""
@@ -90,10 +90,6 @@ class MiJUN(CassiNetwork):
             start += operator.shift(operator.rough_estimate(y[..., 0]))
         momentum = np.full(config.stages, config.momentum)
         return operator.unshift(unfold(start, fit, prior, momentum, rematerialise=True))
-
-    @property
-    def fixed_tile(self) -> int | None:
-        return self.config.tile if self.config.mamba == "mode-k" else None
 
     def gain(self, y: np.ndarray, operator: Operator) -> float:
         """A capture in camera counts, or a very dark one, is far from anything seen in training."""

@@ -13,7 +13,7 @@ class Optimiser(Config, kind="optimiser"):
     method: Literal["adam", "muon"] = "adam"
     """Muon takes the layers' kernels and leaves the other weights to Adam."""
     learning_rate: float = 1e-3
-    schedule: Literal["steps", "cosine", "linear"] = "cosine"
+    schedule: Literal["steps", "cosine", "linear", "constant"] = "cosine"
     """How the rate falls. steps: to a tenth at half of the run, and again at three quarters."""
     warmup: float = 0.0
     """The fraction of the run over which the rate rises from zero."""
@@ -33,6 +33,7 @@ class Optimiser(Config, kind="optimiser"):
             "steps": 0.1 ** ((progress >= 0.5) + (progress >= 0.75)),
             "cosine": 0.5 + 0.5 * math.cos(math.pi * progress),
             "linear": 1 - progress,
+            "constant": 1.0,
         }[self.schedule]
         rise = min(1, (progress + 0.01 * self.warmup) / self.warmup) if self.warmup else 1
         return self.learning_rate * decay * rise

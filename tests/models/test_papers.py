@@ -8,10 +8,8 @@ from flax import nnx
 import jcs
 from jcs.config import from_dict
 from jcs.evaluation.cost import multiply_adds
-from jcs.evaluation.metrics import psnr
 from jcs.instruments import CassiConfig
 from jcs.models import MiJUNConfig
-from jcs.models.mijun_fast import MiJUNFast
 from jcs.models.mijun_import import RELEASED, import_mijun, with_averages
 from jcs.reproduction import mijun, ssmnet
 from jcs.training.experiment import CONFIGS_FOLDER, load_experiment
@@ -138,12 +136,3 @@ def test_averages_skip_buffers():
     assert [value[0] for value in averaged.values()] == [1, 0, 2]
     with pytest.raises(jcs.InputError, match="do not match"):
         with_averages(state, [np.ones(2)])
-
-
-def test_a_fixed_tile_covers_a_scene_of_any_size(cube, monkeypatch):
-    """With mijun-fast standing in for a trained MiJUN: tiles overhang the rows and cut across the dispersion."""
-    scene = np.hstack([cube, cube[:, ::-1]])[:80]
-    measurement = jcs.simulate(scene)
-    whole = psnr(jcs.reconstruct(measurement), scene)
-    monkeypatch.setattr(MiJUNFast, "fixed_tile", 96)
-    assert psnr(jcs.reconstruct(measurement), scene) > whole - 1
