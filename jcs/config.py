@@ -1,12 +1,21 @@
 """Frozen configs that turn into JSON and back without running any stored code."""
 
 import dataclasses
+import functools
+import numbers
+import types
 import typing
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, Self
 
 from jcs.errors import InputError
 
-_kinds: dict[str, type["Config"]] = {}
+config_kinds: dict[str, type["Config"]] = {}
+
+PLAIN_TYPES: dict[type, tuple[type, str]] = {
+    bool: (numbers.Integral, "True or False"),
+    int: (numbers.Integral, "a whole number"),
+    float: (numbers.Real, "a number"),
+}
 
 
 @typing.dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -19,14 +28,26 @@ class Config:
     def __init_subclass__(cls, kind: str | None = None) -> None:
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
         cls.kind = kind or cls.__name__
-        _kinds[cls.kind] = cls
+        config_kinds[cls.kind] = cls
+        set_fields = cls.__init__
 
-    def replace(self, **changes: Any) -> typing.Self:
+        @functools.wraps(set_fields)
+        def check_and_set_fields(self: Config, **values: Any) -> None:
+            for name, value in values.items():
+                _check_field(cls, name, value)
+            set_fields(self, **values)
+
+        cls.__init__ = check_and_set_fields  # type: ignore[method-assign]
+
+    @classmethod
+    def field_types(cls) -> dict[str, Any]:
+        return {field.name: field.type for field in dataclasses.fields(cls)}
+
+    def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
 
     def to_dict(self) -> dict[str, Any]:
-        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        return {"kind": self.kind} | {k: v.to_dict() if isinstance(v, Config) else v for k, v in values.items()}
+        return {"kind": self.kind} | {name: _to_json(getattr(self, name)) for name in self.field_types()}
 
     def require(self, condition: bool, field: str, expected: str) -> None:
         if not condition:
@@ -46,9 +67,30 @@ def from_dict(stored: Any) -> Any:
         return stored
     fields = {name: from_dict(value) for name, value in stored.items()}
     kind = fields.pop("kind")
-    if kind not in _kinds:
+    if kind not in config_kinds:
         raise InputError(f"{kind} is not part of jcs: import the file that defines it, or pass it as --plugin")
-    try:
-        return _kinds[kind](**fields)
-    except TypeError as error:
-        raise InputError(f"cannot read this {kind} config ({error}): a newer jcs may have written it") from error
+    if unknown := fields.keys() - config_kinds[kind].field_types().keys():
+        raise InputError(f"this {kind} config has the unknown field {min(unknown)}: a newer jcs may have written it")
+    return config_kinds[kind](**fields)
+
+
+def _to_json(value: Any) -> Any:
+    return value.to_dict() if isinstance(value, Config) else value
+
+
+def _check_field(config: type[Config], name: str, value: Any) -> None:
+    """Python does not hold a value to its annotation, so a mistyped choice would quietly select another."""
+    fields = config.field_types()
+    if name not in fields:
+        raise InputError(f"{config.__name__} has no field '{name}': use {', '.join(fields)}")
+    annotation = fields[name]
+    if typing.get_origin(annotation) in (typing.Union, types.UnionType):
+        annotation, *others = typing.get_args(annotation)
+        if others != [type(None)] or value is None:
+            return
+    if typing.get_origin(annotation) is Literal and value not in (choices := typing.get_args(annotation)):
+        raise InputError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}")
+    if annotation in PLAIN_TYPES and not isinstance(value, PLAIN_TYPES[annotation][0]):
+        raise InputError(f"{name} must be {PLAIN_TYPES[annotation][1]}, not {value!r}")
+    if isinstance(annotation, type) and issubclass(annotation, Config) and not isinstance(value, annotation):
+        raise InputError(f"{name} must be a {annotation.__name__}(...), not {value!r}")

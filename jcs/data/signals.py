@@ -47,12 +47,16 @@ def as_cube(scene: Scene, wavelengths: Sequence[float]) -> Signal:
             )
         return values
     low, high = min(scene.wavelengths), max(scene.wavelengths)
-    if min(wavelengths) < low - WAVELENGTH_MARGIN or max(wavelengths) > high + WAVELENGTH_MARGIN:
+    if not covers(scene.wavelengths, wavelengths):
         raise InputError(
             f"a cube covers {low:g} to {high:g} nm but the rig {min(wavelengths):g} to {max(wavelengths):g}: "
             "set the rig's wavelengths, or use other cubes"
         )
     return values @ resampling_matrix(scene.wavelengths, wavelengths)
+
+
+def covers(source: Sequence[float], target: Sequence[float]) -> bool:
+    return min(source) - WAVELENGTH_MARGIN <= min(target) and max(target) <= max(source) + WAVELENGTH_MARGIN
 
 
 def resampling_matrix(

@@ -2,7 +2,7 @@
 
 from jcs.errors import InputError
 
-FORMAT_VERSIONS = {"measurement": 1, "model": 1, "run": 1}
+FORMAT_VERSIONS = {"measurement": 2, "model": 2, "run": 2}
 
 
 def stamp(kind: str) -> dict[str, str | int]:

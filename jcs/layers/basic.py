@@ -15,6 +15,14 @@ from jcs_kernels import conv2d, depthwise_conv2d
 Features = Float[Array, "batch height width channels"]
 
 
+class SensingParam(nnx.Param):
+    """A learned sensing pattern, or a weight tied to one. These have a learning rate of their own."""
+
+
+def is_kernel(name: str) -> bool:
+    return name.endswith("kernel")
+
+
 class Placeholders(nnx.Rngs):
     """For a model whose weights are about to be loaded, so that our layers need not draw any."""
 

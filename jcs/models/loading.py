@@ -1,6 +1,7 @@
 """Models by name, from a model file or from a run folder; and back to a file."""
 
 import functools
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,26 +11,33 @@ import numpy as np
 
 from jcs.config import from_dict
 from jcs.errors import InputError
-from jcs.instruments import BlockCamera
 from jcs.io.model_file import read_model_file, write_model_file
 from jcs.io.run_folder import RunFolder
-from jcs.layers.basic import Placeholders
-from jcs.models.base import Model
-from jcs.models.classical import FISTA, FISTAConfig, GapTV, GapTVConfig
-from jcs.models.tv import TV, TVConfig
+from jcs.layers.basic import Placeholders, is_kernel
+from jcs.models.base import Model, ModelConfig
+from jcs.models.solvers.fista import FISTA, FISTAConfig
+from jcs.models.solvers.gap_tv import GapTV, GapTVConfig
+from jcs.models.solvers.tv import TV, TVConfig
 
 WEIGHTS_FOLDER = Path(__file__).parents[1] / "weights"
-# Best first.
 SHIPPED = {
     "ssmnet-fast": "block sensing at any rate, clean or noisy",
     "ssmnet": "block sensing at rate 0.1, the paper's network",
-    "mijun-fast": "CASSI with any mask, for 28 bands at step 2",
+    "mijun-fast": "CASSI with any mask and any disperser, from 8 bands up",
 }
 SOLVERS = {"tv": TV(TVConfig()), "fista": FISTA(FISTAConfig()), "gap-tv": GapTV(GapTVConfig())}
 
 
 def load(model: str | Path | Model) -> Model:
-    """Load a shipped model or a classical solver by name, a model file, or a run folder's best weights."""
+    """A model, ready to call as `model(y, operator)`.
+
+    Args:
+        model: The name of a shipped network or a classical solver, a model file, or a run folder, whose best
+            weights are taken.
+
+    >>> load("ssmnet-fast").config.stages
+    5
+    """
     if isinstance(model, Model):
         return model
     if model in SOLVERS:
@@ -51,18 +59,33 @@ def load(model: str | Path | Model) -> Model:
 
 
 def save(model: Model, path: str | Path, *, half: bool = False) -> None:
-    """Write a model file. `half` about halves it: kernels become float16, and a nested matrix gets 8 bits."""
+    """Write a model file.
+
+    Args:
+        model: A network.
+        path: A .safetensors file, which is replaced if it exists.
+        half: About halve the file: kernels become float16, and a matrix learned for all rates gets 8 bits.
+
+    >>> save(load("mijun-fast"), "copy.safetensors", half=True)
+    """
     if model.instrument is None:
         raise InputError(f"{model.config.kind} has no weights to save")
     config = {"model": model.config.to_dict(), "instrument": model.instrument.config.to_dict()}
     weights = model.weights()
     if half:
-        weights = {name: w.astype(np.float16) if name.endswith("kernel") else w for name, w in weights.items()}
-        camera = model.instrument
-        if isinstance(camera, BlockCamera) and camera.is_nested and (pattern := camera.stored_pattern) is not None:
-            # No scale is kept, as its rows are normalised before use.
-            weights["instrument.pattern"] = np.rint(127 * pattern / np.abs(pattern).max(1)[:, None]).astype(np.int8)
+        weights = {name: w.astype(np.float16) if is_kernel(name) else w for name, w in weights.items()}
+        if (pattern := model.instrument.compact_pattern) is not None:
+            weights["instrument.pattern"] = pattern
     write_model_file(path, config, weights)
+
+
+def with_current_names(stored: Mapping[str, np.ndarray], config: ModelConfig) -> dict[str, np.ndarray]:
+    """Arrays from a file of any version, whose names end in a weight's."""
+
+    def rename(last_part: re.Match) -> str:
+        return config.renamed_weights.get(last_part[0], last_part[0])
+
+    return {re.sub(r"\w+$", rename, name): value for name, value in stored.items()}
 
 
 @functools.cache
@@ -74,11 +97,9 @@ def _assemble(config: dict[str, Any], weights: Mapping[str, np.ndarray]) -> Mode
     for name, value in weights.items():
         if not np.isfinite(value).all():
             raise InputError(f"the model's {name} holds NaN or infinite values: export it again")
-    if (pattern := weights.get("instrument.pattern")) is not None and pattern.dtype == np.int8:
-        pattern = pattern / np.linalg.norm(pattern, axis=1, keepdims=True)  # the scale that training expects
-        weights = {**weights, "instrument.pattern": pattern}
-    instrument = from_dict(config["instrument"]).build(pattern)
+    instrument = from_dict(config["instrument"]).build(weights.get("instrument.pattern"))
     model = from_dict(config["model"]).build(instrument, Placeholders(0))
-    model = model.with_weights({name: value.astype(np.float32) for name, value in weights.items()})
+    weights = with_current_names(weights, model.config)
+    model = model.with_stored_weights({name: value.astype(np.float32) for name, value in weights.items()})
     model.eval()
     return jax.device_put(model)

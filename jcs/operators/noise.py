@@ -12,3 +12,8 @@ def shot_noise(y: Array, key: PRNGKeyArray, bits: int, full_scale: Array | float
     electrons = 2**bits / full_scale
     photons = jnp.floor(jnp.maximum(y, 0) * electrons / QUANTUM_EFFICIENCY)
     return jax.random.binomial(key, photons, QUANTUM_EFFICIENCY, dtype=y.dtype) / electrons
+
+
+def shot_variance(light: Array, bits: int, full_scale: Array | float) -> Array:
+    """The variance of `shot_noise` where the mean reading is `light`."""
+    return (1 - QUANTUM_EFFICIENCY) * light * full_scale / 2**bits

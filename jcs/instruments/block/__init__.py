@@ -1,0 +1,1 @@
+"""Block compressed sensing: one matrix measures every square block."""

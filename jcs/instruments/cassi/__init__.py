@@ -1,0 +1,1 @@
+"""Coded-aperture snapshot spectral imaging: a mask, a disperser and one sensor."""

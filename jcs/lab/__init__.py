@@ -1,1 +1,0 @@
-"""Real instruments: bare captures, their calibration, and patterns to load into hardware."""

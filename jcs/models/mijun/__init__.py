@@ -1,0 +1,1 @@
+"""MiJUN, and the network that grew from it."""

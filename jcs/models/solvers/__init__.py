@@ -1,0 +1,1 @@
+"""Models with no weights, which serve any operator."""

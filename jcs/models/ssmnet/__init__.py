@@ -1,0 +1,1 @@
+"""SSM-Net, and the networks that grew from it."""
