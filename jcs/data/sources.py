@@ -6,8 +6,8 @@ from pathlib import Path
 
 from jcs.data import catalogue
 from jcs.errors import InputError
-from jcs.io.band_folder import is_band_folder
-from jcs.io.paths import list_files, list_folders, natural_order, split_variable
+from jcs.io.band_folder import band_home, cube_files
+from jcs.io.paths import announce_skipped, list_files, natural_order, split_variable, walk_files
 from jcs.io.read import read_scene
 from jcs.io.scene import Scene
 
@@ -78,28 +78,24 @@ def _open_path(source: str) -> Source:
 
 
 def find_scenes(folder: Path) -> list[Path]:
-    """Files and folders of bands at any depth, in natural order. A folder of bands gives just itself."""
-    try:
-        scenes = _find_scenes(folder, set())
-    except OSError as error:
-        raise InputError(f"{error.filename}: cannot list it ({error.strerror}): make it readable") from error
+    """Scene files, and folders whose files are named as bands, at any depth and in natural order.
+
+    `folder` itself is among them if it holds bands. Other files that may be data are announced.
+    """
+    files, others = walk_files(folder)
+    scenes = set(files)
+    for parent in {file.parent for file in files}:
+        if cube := cube_files(parent):
+            scenes.difference_update(cube)
+            scenes.add(parent.parent if parent != folder and band_home(parent.parent) == parent else parent)
     if not scenes:
         raise InputError(f"{folder}: the folder holds no images or cubes: check the path")
+    announce_skipped(folder, others, "only images, cubes and ENVI headers are taken from a folder")
     return sorted(scenes, key=natural_order)
 
 
-def _find_scenes(folder: Path, visited: set[Path]) -> list[Path]:
-    if folder.resolve() in visited:  # a link back up the tree
-        return []
-    visited.add(folder.resolve())
-    if is_band_folder(folder):
-        return [folder]
-    nested = [scene for child in list_folders(folder) for scene in _find_scenes(child, visited)]
-    return list_files(folder) + nested
-
-
 def _from_files(description: str, paths: list[Path], root: Path | None = None) -> Source:
-    names = [path.name if path.is_dir() else path.stem for path in paths]
+    names = [path.resolve().name if path.is_dir() else path.stem for path in paths]
     if root is not None and len(set(names)) < len(names):
         names = [path.relative_to(root).as_posix() for path in paths]
     return Source(description, names, lambda index: read_scene(paths[index]))

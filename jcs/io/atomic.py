@@ -7,12 +7,34 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from jcs.errors import InputError
-from jcs.io import envi
 from jcs.io.checks import one_line
-from jcs.io.paths import SCENE_SUFFIXES, TABLE_SUFFIXES, PathLike, list_files, split_variable
+from jcs.io.paths import (
+    ENVI_DATA_SUFFIXES,
+    SCENE_SUFFIXES,
+    TABLE_SUFFIXES,
+    PathLike,
+    sidecars,
+    split_variable,
+    walk_files,
+)
+
+DISK_BLOCK = 4096  # bytes
 
 
-def check_output(path: PathLike, *, inputs: Iterable[PathLike | None] = (), force: bool = False) -> None:
+class Inputs:
+    """Every file that reading these paths may open, under any name. Make it once to check many outputs."""
+
+    def __init__(self, paths: Iterable[PathLike | None]):
+        files: list[Path] = []
+        for path, _ in (split_variable(given) for given in paths if given is not None):
+            files += walk_files(path, SCENE_SUFFIXES + TABLE_SUFFIXES)[0] if path.is_dir() else [path]
+        self._identities = {_identity(found) for file in files if file.exists() for found in (file, *sidecars(file))}
+
+    def __contains__(self, path: Path) -> bool:
+        return path.exists() and _identity(path) in self._identities
+
+
+def check_output(path: PathLike, *, inputs: Inputs | Iterable[PathLike | None] = (), force: bool = False) -> None:
     """Refuse to write over an input or, without `force`, over any file. Inputs that are None are ignored."""
     path = Path(path)
     with _writing(path):
@@ -21,14 +43,14 @@ def check_output(path: PathLike, *, inputs: Iterable[PathLike | None] = (), forc
         folder = _nearest_existing_parent(path)
         if not folder.is_dir() or not os.access(folder, os.W_OK):
             raise InputError(f"{path}: {folder} is not a folder that can be written to: choose another path")
-        outputs = [path, envi.written_data(path)] if path.suffix.lower() == ".hdr" else [path]
+        outputs = [path, path.with_suffix(ENVI_DATA_SUFFIXES[0])] if path.suffix.lower() == ".hdr" else [path]
         # Resolved, because new/../input.png names the input even while there is no folder called new.
         existing = [output for output in outputs if output.resolve().exists()]
         if not existing:
             return
-        input_files = [file for given in inputs if given is not None for file in _files_behind(given)]
+        protected = inputs if isinstance(inputs, Inputs) else Inputs(inputs)
         for output in existing:
-            if any(output.resolve().samefile(file) for file in input_files):
+            if output.resolve() in protected:
                 raise InputError(f"{output}: this is an input, which is never overwritten: choose another name")
         if not force:
             raise InputError(f"{existing[0]}: the file exists: pass --force to replace it")
@@ -44,7 +66,12 @@ def atomic_output(path: PathLike) -> Iterator[Path]:
     # A rename is atomic only within one file system, so the scratch folder is as near as can be.
     with _writing(path), tempfile.TemporaryDirectory("", ".jcs-", _nearest_existing_parent(path)) as scratch:
         temporary = Path(scratch) / path.name
-        yield temporary
+        try:
+            yield temporary
+        except RuntimeError:  # how HDF5 reports a full disk
+            _check_not_cut_short(Path(scratch))
+            raise
+        _check_not_cut_short(Path(scratch))
         path.parent.mkdir(parents=True, exist_ok=True)
         for sidecar in set(Path(scratch).iterdir()) - {temporary}:
             sidecar.replace(path.with_name(sidecar.name))
@@ -71,12 +98,20 @@ def _nearest_existing_parent(path: Path) -> Path:
     return next((parent for parent in path.absolute().parents if parent.exists()), path)
 
 
-def _files_behind(given: PathLike) -> list[Path]:
-    """Every existing file that reading `given` may open."""
-    path, _ = split_variable(given)
-    if path.is_dir():
-        folders = [folder for folder in (path, path / path.resolve().name) if folder.is_dir()]
-        files = [file for folder in folders for file in list_files(folder, SCENE_SUFFIXES + TABLE_SUFFIXES)]
-        return [found for file in files for found in _files_behind(file)]
-    partner = envi.find_data(path) if path.suffix.lower() == ".hdr" else envi.find_header(path)
-    return [file for file in (path, partner) if file is not None and file.exists()]
+def _check_not_cut_short(folder: Path) -> None:
+    """Raise the error that GDAL, Pillow and `ndarray.tofile` swallow when their last write fails.
+
+    A file that ran out of room cannot grow, so add a block to each and take it off again.
+    """
+    for path in filter(Path.is_file, folder.iterdir()):
+        with path.open("ab") as file:
+            size = file.tell()
+            file.write(os.urandom(DISK_BLOCK))  # zeros would take no room on a disk that compresses
+            file.flush()
+            os.fsync(file.fileno())  # network disks report a failed write only now
+            file.truncate(size)
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino

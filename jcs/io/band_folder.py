@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from jcs.errors import InputError
+from jcs.errors import InputError, announce
 from jcs.io.checks import check_size, reading
-from jcs.io.paths import IMAGE_SUFFIXES, TIFF_SUFFIXES, list_files, list_folders
-from jcs.io.pictures import read_picture
+from jcs.io.images import read_image
+from jcs.io.paths import IMAGE_SUFFIXES, announce_skipped, list_files, list_folders
+from jcs.io.scene import full_range
 from jcs.io.stored import StoredArray
-from jcs.io.tiff import read_tiff
 
 CAVE_WAVELENGTHS = tuple(float(nm) for nm in range(400, 701, 10))
 NUMBERED_NAME = re.compile(r"(.*?)(\d+(?:\.\d+(?=[ _]?nm))?)(\D*)")
@@ -19,80 +19,78 @@ NUMBERED_NAME = re.compile(r"(.*?)(\d+(?:\.\d+(?=[ _]?nm))?)(\D*)")
 BAND_NAME = re.compile(r"(_ms_|(?<![a-z])band[ _-]?)\d+$|\d[ _]?nm$", re.IGNORECASE)
 
 
-def read_band_folder(folder: Path) -> StoredArray:
-    series, _ = _numbered_series(folder)
+def read_band_folder(folder: Path, as_scene: bool) -> StoredArray:
+    folder = band_home(folder)
+    series = _named_series(folder) or _numbered_series(folder)
     if not series:
         raise InputError("the folder has no numbered images, one for each band: name a file in it instead")
     if len(series) > 1 and len(series[1]) > 1:
         examples = " and ".join(next(iter(files.values())).name for files in series[:2])
         raise InputError(f"the folder mixes series such as {examples}: keep each cube in its own folder")
-    wavelengths = _wavelengths(list(series[0]))
-    first_path, *other_paths = series[0].values()
-    bands = [_read_image(first_path)]
-    if bands[0].ndim != 2:
-        raise InputError(f"{first_path.name} is in colour, so it is not a band: name one file instead")
-    check_size((*bands[0].shape, len(series[0])))
-    for path in other_paths:
-        bands.append(_read_image(path))
-        if (bands[-1].shape, bands[-1].dtype) != (bands[0].shape, bands[0].dtype):
-            raise InputError(
-                f"{path.name} is {bands[-1].dtype} {bands[-1].shape} but {first_path.name} is "
-                f"{bands[0].dtype} {bands[0].shape}: save all bands alike"
-            )
-    return StoredArray(np.stack(bands, axis=-1), band_axis=2, wavelengths=wavelengths)
-
-
-def is_band_folder(folder: Path) -> bool:
-    """Tell one cube from a collection of numbered photographs."""
-    series, other_count = _numbered_series(folder)
-    if not series or other_count > 2:  # room for a preview or two
-        return False
     paths = list(series[0].values())
-    if len(paths) > 1 and BAND_NAME.search(paths[0].stem):
-        return True
-    if len(paths) < 4:
-        return False
-    middle = len(paths) // 2  # the outermost bands are often dark and noisy
-    try:
-        images = [_read_image(path) for path in paths[middle - 2 : middle + 2]]
-    except InputError:
-        return False  # the damaged file is reported when its turn comes
-    if any(image.ndim != 2 or image.shape != images[0].shape for image in images):
-        return False
-    return all(_edge_similarity(*pair) > 0.5 for pair in zip(images, images[1:], strict=False))
+    wavelengths = _wavelengths(list(series[0]), paths[0])
+    bands: list[StoredArray] = []
+    for path in paths:
+        with reading(path):
+            bands.append(read_image(path, as_scene))
+        if bands[-1].array.ndim != 2:
+            raise InputError(f"{path.name} is in colour, so it is not a band: name one file instead")
+        check_size((*bands[0].array.shape, len(paths)))
+        if _form(bands[-1]) != _form(bands[0]):
+            raise InputError(
+                f"{path.name} is {_form(bands[-1])} but {paths[0].name} is {_form(bands[0])}: save all bands alike"
+            )
+    others = [path for path in list_files(folder) if path not in paths and not _is_preview(path, paths[0])]
+    announce_skipped(folder, others, f"the cube is only the images that are numbered like {paths[0].name}")
+    cube, gaps = np.stack([band.array for band in bands], axis=-1), None
+    if any(band.gaps is not None for band in bands):
+        gaps = np.dstack([np.zeros(cube.shape[:2], bool) if band.gaps is None else band.gaps for band in bands])
+    return StoredArray(cube, band_axis=2, wavelengths=wavelengths, scale=bands[0].scale, gaps=gaps)
 
 
-def _edge_similarity(first: np.ndarray, second: np.ndarray) -> float:
-    """Near 1 for neighbouring bands, which have their edges in the same places; near 0 for photographs."""
-    edges = [np.diff(image.astype(np.float64), axis=1).ravel() for image in (first, second)]
-    norms = np.linalg.norm(edges[0]) * np.linalg.norm(edges[1])
-    return float(edges[0] @ edges[1] / norms) if norms > 0 else 0.0
+def band_home(folder: Path) -> Path:
+    """Where a folder keeps its bands: CAVE unpacks to name/name/."""
+    inner = folder / folder.resolve().name
+    return inner if list_folders(folder) == [inner] and len(list_files(folder, IMAGE_SUFFIXES)) < 2 else folder
 
 
-def _numbered_series(folder: Path) -> tuple[list[dict[float, Path]], int]:
-    """Images whose names differ only in a number, longest series first; and how many are not in it."""
-    images = list_files(folder, IMAGE_SUFFIXES)
-    if len(images) < 2 and list_folders(folder) == [folder / folder.resolve().name]:
-        images = list_files(list_folders(folder)[0], IMAGE_SUFFIXES)  # CAVE unpacks to name/name/
+def cube_files(folder: Path) -> list[Path]:
+    """The files directly in a folder whose names say that they are one cube: its bands and its preview."""
+    bands = [path for files in _named_series(folder) for path in files.values()]
+    return bands and bands + [path for path in list_files(folder) if _is_preview(path, bands[0])]
+
+
+def _is_preview(path: Path, band: Path) -> bool:
+    """CAVE keeps toy_RGB.bmp beside toy_ms_01.png."""
+    return "_ms_" in band.name.lower() and path.name.lower().endswith("_rgb.bmp")
+
+
+def _form(band: StoredArray) -> str:
+    return f"{band.array.dtype} {band.array.shape} up to {band.scale or full_range(band.array):g}"
+
+
+def _named_series(folder: Path) -> list[dict[float, Path]]:
+    return [files for files in _numbered_series(folder) if len(files) > 1 and BAND_NAME.search(files[min(files)].stem)]
+
+
+def _numbered_series(folder: Path) -> list[dict[float, Path]]:
+    """Images whose names differ only in a number, longest series first."""
     groups: dict[tuple[str, ...], dict[float, Path]] = defaultdict(dict)
-    for path in images:
+    for path in list_files(folder, IMAGE_SUFFIXES):
         if match := NUMBERED_NAME.fullmatch(path.stem.casefold()):
             groups[match[1], match[3], path.suffix.lower()][float(match[2])] = path
-    series = sorted((dict(sorted(files.items())) for files in groups.values()), key=len, reverse=True)
-    return series, len(images) - (len(series[0]) if series else 0)
+    return sorted((dict(sorted(files.items())) for files in groups.values()), key=len, reverse=True)
 
 
-def _wavelengths(numbers: list[float]) -> tuple[float, ...] | None:
+def _wavelengths(numbers: list[float], first: Path) -> tuple[float, ...] | None:
     """The files' numbers are either wavelengths in nm or a count, which must have no gaps."""
-    steps = np.diff(numbers)
-    if numbers[0] >= 200:
+    name, steps = first.stem.lower(), np.diff(numbers)
+    if re.search(r"\d[ _]?nm\D*$", name):
+        return tuple(numbers)
+    if numbers[0] >= 200 and (steps != 1).any():
+        announce(f"{first.parent}: taking the files' numbers as wavelengths in nm: number them 1, 2, 3... if not")
         return tuple(numbers)
     if (steps != 1).any():
         missing = numbers[(steps != 1).argmax()] + 1
         raise InputError(f"band {missing:g} is missing: add it, or number the bands without gaps")
-    return CAVE_WAVELENGTHS if len(numbers) == len(CAVE_WAVELENGTHS) else None
-
-
-def _read_image(path: Path) -> np.ndarray:
-    with reading(path):
-        return (read_tiff(path) if path.suffix.lower() in TIFF_SUFFIXES else read_picture(path)).array
+    return CAVE_WAVELENGTHS if "_ms_" in name and len(numbers) == len(CAVE_WAVELENGTHS) else None

@@ -16,7 +16,9 @@ from jcs.io.paths import HDF5_SUFFIXES
 from jcs.io.scene import Scene
 from jcs.io.stored import StoredArray
 
-WAVELENGTH_NAMES = ("wavelengths", "wavelength", "wavelengths_nm", "wavelength_nm")
+WAVELENGTH_NAMES = ("wavelengths", "wavelength", "wavelengths_nm", "wavelength_nm", "bands")
+# ICVL's and ARAD's names for the cube, which may have its picture, `rgb`, beside it.
+CUBE_NAMES = ("rad", "cube")
 MATLAB_TYPES = {"double": "float64", "single": "float32", "logical": "bool", "sparse": "float64"} | {
     f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
@@ -47,7 +49,7 @@ def read_container(path: Path, variable: str | None, ndim: tuple[int, ...], opti
         name = "" if "" in variables else _choose(variables, variable, ndim, option)
         array = variables[name].load()
         band_axis = 2 if name == "img" and "bands_last" in variables else None
-        return StoredArray(array, band_axis, _wavelengths(variables, array.shape))
+        return StoredArray(array, band_axis, _wavelengths(variables, array.shape), variable=name or None)
 
 
 def _choose(variables: dict[str, Variable], name: str | None, ndim: tuple[int, ...], option: str) -> str:
@@ -62,6 +64,9 @@ def _choose(variables: dict[str, Variable], name: str | None, ndim: tuple[int, .
             raise InputError(f"it has no array '{name}': choose from {listed(list(variables))} with {option}")
         return name.lstrip("/")
     candidates = [name for name, found in variables.items() if found.long_axes in ndim] or list(variables)
+    cubes = [name for name in candidates if name in CUBE_NAMES]
+    if len(cubes) == 1 and {*candidates} <= {*cubes, "rgb"}:
+        return cubes[0]
     if len(candidates) > 1:
         raise InputError(f"it holds several arrays, {listed(candidates)}: choose one with {option}")
     return candidates[0]
@@ -73,7 +78,9 @@ def _wavelengths(variables: dict[str, Variable], shape: tuple[int, ...]) -> tupl
     for name, found in variables.items():
         is_named = name.rpartition("/")[2].lower() in WAVELENGTH_NAMES
         if is_named and found.long_axes <= 1 and max(found.shape, default=1) in band_counts:
-            return tuple(found.load().astype(float).ravel().tolist())
+            centres = found.load().astype(float).ravel()
+            if not name.lower().endswith("bands") or centres.min() >= 200 and centres.size > 1:  # or it numbers them
+                return tuple(centres.tolist())
     return None
 
 
@@ -129,10 +136,15 @@ def _hdf5_variables(file: Any) -> dict[str, Variable]:
     variables = {}
 
     def add(name: str, node: Any) -> None:
-        is_array = isinstance(node, h5py.Dataset) and node.shape is not None and node.dtype.kind not in "OSU"
-        if not is_array or name.startswith("#"):  # MATLAB keeps the insides of cells under #refs#
+        # MATLAB keeps the insides of cells under #refs#, and a sparse array's in a group.
+        if name.startswith("#") or "MATLAB_sparse" in node.parent.attrs:
             return
         matlab_class = np.asarray(node.attrs.get("MATLAB_class", "")).astype(str).item()
+        if "MATLAB_sparse" in node.attrs:
+            shape = (int(node.attrs["MATLAB_sparse"]), len(node["jc"]) - 1)
+            variables[name] = Variable(shape, partial(_load_sparse, node, shape, MATLAB_TYPES[matlab_class]))
+        if not isinstance(node, h5py.Dataset) or node.shape is None or node.dtype.kind in "OSU":
+            return
         if not matlab_class:
             variables[name] = Variable(node.shape, lambda: np.asarray(node))
         elif matlab_class in MATLAB_TYPES and "MATLAB_empty" not in node.attrs:
@@ -142,6 +154,15 @@ def _hdf5_variables(file: Any) -> dict[str, Variable]:
 
     file.visititems(add)
     return variables
+
+
+def _load_sparse(group: Any, shape: tuple[int, int], dtype: str) -> np.ndarray:
+    """Compressed columns. An array of zeros has no `data` or `ir`."""
+    array = np.zeros(shape, dtype)
+    if "data" in group:
+        columns = np.repeat(np.arange(shape[1]), np.diff(group["jc"]).astype(int))
+        array[group["ir"][: len(columns)], columns] = group["data"][: len(columns)]
+    return array
 
 
 def write_container(path: Path, scene: Scene) -> None:

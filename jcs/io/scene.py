@@ -19,19 +19,20 @@ class Scene:
     scale: float = 1.0
     wavelengths: tuple[float, ...] | None = None  # in nm
     metadata: dict[str, Any] = field(default_factory=dict)  # anything JSON can hold
+    variable: str | None = None  # the array's name, in a file of named arrays
 
     @property
     def channels(self) -> int:
         return 1 if self.values.ndim == 2 else self.values.shape[2]
 
     @classmethod
-    def from_array(cls, array: ArrayLike, wavelengths: ArrayLike | None = None) -> "Scene":
-        """Scale an integer array's full range to 0..1, and keep floats as they are."""
+    def from_array(cls, array: ArrayLike, wavelengths: ArrayLike | None = None, scale: float | None = None) -> "Scene":
+        """Divide by `scale`. The default takes 8- and 16-bit integers to 0..1, and keeps other types as they are."""
         array = np.asarray(array)
         if array.ndim not in (2, 3):
             raise InputError(f"the array has shape {array.shape}: give (height, width) or (height, width, bands)")
         check_values(array)
-        scale = full_range(array)
+        scale = float(scale or full_range(array))
         values = array.astype(np.float32, order="C")
         values /= np.float32(scale)
         band_centres = None if wavelengths is None else tuple(np.ravel(wavelengths).astype(float).tolist())
@@ -52,13 +53,5 @@ class Scene:
 
 
 def full_range(array: np.ndarray) -> float:
-    """The stored value that stands for 1."""
-    if array.dtype.kind not in "iu":
-        return 1.0
-    if array.dtype.itemsize > 2:
-        # No sensor fills 32 or 64 bits: these are usually 8- or 16-bit values in NumPy's default type.
-        largest = array.max()
-        for limit in (255, 65535):
-            if largest <= limit:
-                return float(limit)
-    return float(np.iinfo(array.dtype).max)
+    """The stored value that stands for 1, from the type alone. Wider integers have none: no sensor fills them."""
+    return float(np.iinfo(array.dtype).max) if array.dtype.kind in "iu" and array.dtype.itemsize <= 2 else 1.0

@@ -8,12 +8,15 @@ import numpy as np
 
 from jcs.errors import InputError
 from jcs.io.checks import check_size
-from jcs.io.pictures import ORIENTATION_TAG, grey_if_colourless, upright
+from jcs.io.pictures import ORIENTATION_TAG, grey_if_colourless, opaque_value, upright
 from jcs.io.scene import Scene, full_range
-from jcs.io.stored import StoredArray
+from jcs.io.stored import StoredArray, marked
+
+NODATA_TAG = 42113  # GDAL's
 
 
-def read_tiff(path: Path) -> StoredArray:
+def read_tiff(path: Path, as_scene: bool) -> StoredArray:
+    """Only a scene is inverted where the file says that zero is white."""
     import tifffile
 
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # damage is reported once, as our error
@@ -27,16 +30,27 @@ def read_tiff(path: Path) -> StoredArray:
             pixels, axes = np.stack([series.asarray() for series in alike]), "I" + first.axes
         else:
             pixels, axes = first.asarray(), first.axes
-        pixels = upright(pixels, first.keyframe.tags.valueof(ORIENTATION_TAG, 1), max(axes.find("Y"), 0))
-        pixels = _as_shown(pixels, axes, first.keyframe)
+        page = first.keyframe
+        pixels = upright(pixels, page.tags.valueof(ORIENTATION_TAG, 1), max(axes.find("Y"), 0))
+        is_palette = page.photometric == tifffile.PHOTOMETRIC.PALETTE
+        is_counts = pixels.dtype.kind == "u" and pixels.itemsize <= 2 and not is_palette
+        maximum = 2**page.bitspersample - 1 if is_counts else None
+        pixels = _without_alpha_or_palette(pixels, axes, page, maximum or full_range(pixels))
+        gaps = marked(pixels, page.tags.valueof(NODATA_TAG)) if as_scene and not is_palette else None
+        if as_scene and page.photometric == tifffile.PHOTOMETRIC.MINISWHITE:
+            if maximum:
+                pixels = maximum - pixels
+            elif pixels.dtype == bool and not tiff.is_shaped:  # tifffile tags every boolean array so
+                pixels = ~pixels
         notes = (tiff.shaped_metadata or [{}])[0].get("jcs", {})
     wavelengths = notes.get("wavelengths")
     return StoredArray(
         pixels,
         band_axis=_band_axis(axes),
         wavelengths=tuple(wavelengths) if wavelengths else None,
-        scale=notes.get("scale"),
+        scale=notes.get("scale", maximum),
         metadata=notes.get("metadata", {}),
+        gaps=gaps,
     )
 
 
@@ -58,29 +72,21 @@ def _band_axis(axes: str) -> int | None:
     return None if "Q" in axes else 0
 
 
-def _as_shown(pixels: np.ndarray, axes: str, page: Any) -> np.ndarray:
-    """Apply the palette or the inverted grey scale, and drop alpha."""
+def _without_alpha_or_palette(pixels: np.ndarray, axes: str, page: Any, maximum: float) -> np.ndarray:
     from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
     if page.photometric in (PHOTOMETRIC.SEPARATED, PHOTOMETRIC.CIELAB):
         raise InputError("CMYK and Lab TIFFs are not supported: save it as RGB or grey")
     tagged_as_alpha = page.extrasamples in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
-    if axes.endswith("S") and tagged_as_alpha and _looks_like_alpha(pixels[..., -1]):
+    if axes.endswith("S") and tagged_as_alpha and opaque_value([pixels[..., -1]], maximum):
         pixels = pixels[..., 0] if pixels.shape[-1] == 2 else pixels[..., :-1]
-    if page.photometric == PHOTOMETRIC.MINISWHITE and pixels.dtype.kind in "bu":
-        return ~pixels if pixels.dtype == bool else 2**page.bitspersample - 1 - pixels
     if page.photometric == PHOTOMETRIC.PALETTE and pixels.ndim == 2:
         # A palette holds 8-bit colours, which most writers put in the top of 16 bits.
         palette = page.colormap.T >> 8 if page.colormap.max() > 255 else page.colormap.T
         return grey_if_colourless(palette.astype(np.uint8).take(pixels, axis=0))
-    if page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR) and pixels.shape[2:] == (3,):
+    if page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR) and axes == "YXS":
         return grey_if_colourless(pixels)
     return pixels
-
-
-def _looks_like_alpha(channel: np.ndarray) -> bool:
-    """Writers tag any fourth band as alpha by default, so in deep data believe it only if mostly opaque."""
-    return channel.dtype == np.uint8 or bool(np.mean(channel == full_range(channel)) > 0.5)
 
 
 def write_tiff(path: Path, scene: Scene) -> None:

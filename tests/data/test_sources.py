@@ -60,7 +60,7 @@ def test_files_are_read_only_when_asked_for(tmp_path):
         source[3]
 
 
-@pytest.mark.parametrize("name", ["toy_ms_{:02}.png", "{}.png", "frame{}.tif"])
+@pytest.mark.parametrize("name", ["toy_ms_{:02}.png", "band{}.png", "scan_4{}0nm.tif"])
 def test_folder_of_bands_is_one_cube(tmp_path, name):
     save_cube(tmp_path / "toy", name)
     source = open_source(str(tmp_path / "toy"))
@@ -68,16 +68,32 @@ def test_folder_of_bands_is_one_cube(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["photos_{:02}.png", "{}.png"])
-def test_numbered_grey_photographs_are_not_a_cube(tmp_path, name):
-    for number, subject in enumerate(["camera", "brick", "cat", "coffee", "rocket", "astronaut"], start=1):
-        save(tmp_path / "photos" / name.format(number), grey_sample(subject))
+def test_similar_numbered_frames_are_not_a_cube(tmp_path, name):
+    save_cube(tmp_path / "photos", name)
     assert [scene.values.shape for scene in open_source(str(tmp_path / "photos"))] == [(64, 64)] * 6
+
+
+def test_bands_hide_nothing_beside_or_below_them(tmp_path):
+    save_cube(tmp_path / "toy", "toy_ms_{}.png")
+    for name in ("toy_RGB.bmp", "more/c.png", *(f"shot{number}.png" for number in range(8))):
+        save(tmp_path / "toy" / name, np.eye(3))
+    assert [scene.channels for scene in open_source(str(tmp_path / "toy"))] == [6] + [1] * 9
+
+
+def test_skipped_files_that_may_be_data_are_named(tmp_path, caplog):
+    save(tmp_path / "a.tif", np.eye(3))
+    for name in ("a.tfw", "a.tif.aux.xml", "b.hdr", "b.raw", "README.txt", "Thumbs.db", ".DS_Store"):
+        (tmp_path / name).touch()
+    assert open_source(str(tmp_path)).names == ["a", "b"] and not caplog.text
+    for name in ("c.csv", "d.exr"):
+        (tmp_path / name).touch()
+    open_source(str(tmp_path))
+    assert len(caplog.messages) == 1 and "skipping c.csv, d.exr:" in caplog.text
 
 
 def test_sub_folders_are_cubes_or_collections(tmp_path):
     save_cube(tmp_path / "a_ms" / "a_ms", "a_ms_{}.png")
     save_cube(tmp_path / "b", "band{}.png")
-    save(tmp_path / "b" / "preview.png", np.eye(3))
     save(tmp_path / "cats" / "c.png", np.eye(3))
     (tmp_path / "cats" / "loop").symlink_to(tmp_path)
     source = open_source(str(tmp_path))

@@ -151,6 +151,64 @@ def test_several_arrays_are_named_with_the_option(tmp_path):
     np.testing.assert_array_equal(read_array(path, ndim=(1,)), np.arange(5.0))
 
 
+@pytest.mark.parametrize("version", ["5", "7.3"])
+@pytest.mark.parametrize(("name", "beside"), [("rad", {"rgb": CUBE[..., :3]}), ("cube", {"norm_factor": np.eye(1)})])
+def test_icvl_and_arad_layouts(tmp_path, version, name, beside):
+    arrays = {name: np.float64(CUBE >> 4), "bands": np.arange(400.0, 450, 10)[None], **beside}
+    if version == "5":
+        scipy.io.savemat(tmp_path / "a.mat", arrays)
+    else:
+        save_matlab_73(tmp_path / "a.mat", **arrays)
+    scene = read_scene(tmp_path / "a.mat")
+    np.testing.assert_array_equal(scene.values, CUBE >> 4)
+    assert (scene.variable, scene.wavelengths) == (name, (400, 410, 420, 430, 440))
+
+
+def test_band_numbers_are_not_wavelengths(tmp_path):
+    np.savez(tmp_path / "a.npz", cube=CUBE, bands=np.arange(5))
+    assert read_scene(tmp_path / "a.npz").wavelengths is None
+
+
+@pytest.mark.parametrize("mask", [CUBE[..., 0] > 40000, np.zeros((3, 4), bool)])
+def test_sparse_matlab_73(tmp_path, mask):
+    sparse = scipy.sparse.csc_array(mask)
+    with h5py.File(tmp_path / "a.mat", "w", userblock_size=512) as file:
+        file["mask/jc"] = np.uint64(sparse.indptr)
+        if mask.any():
+            file["mask/ir"], file["mask/data"] = np.uint64(sparse.indices), np.uint8(sparse.data)
+        file["mask"].attrs.update(MATLAB_class=np.bytes_("logical"), MATLAB_sparse=np.uint64(len(mask)))
+    np.testing.assert_array_equal(read_array(tmp_path / "a.mat"), mask, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("shape", "bands", "is_guess"),
+    [
+        ((40, 50, 8), None, False),
+        ((8, 40, 50), None, False),
+        ((16, 16, 31), None, False),
+        ((28, 30, 40), 28, False),
+        ((40, 30, 28), None, True),
+        ((50, 8, 40), None, True),
+        ((28, 28, 28), 28, True),
+    ],
+)
+def test_a_guessed_band_axis_is_announced(tmp_path, caplog, shape, bands, is_guess):
+    np.save(tmp_path / "a.npy", np.zeros(shape))
+    read_scene(tmp_path / "a.npy", bands=bands)
+    assert ("--band-axis" in caplog.text) == is_guess
+
+
+def test_a_folder_s_wavelengths_come_from_its_names(tmp_path, caplog):
+    save_bands(tmp_path / "31", [CUBE[..., 0]] * 31)
+    save_bands(tmp_path / "frames", numbers=range(1001, 1006))
+    assert [read_scene(tmp_path / name).wavelengths for name in ("31", "frames")] == [None, None]
+    assert not caplog.text
+    save_bands(tmp_path / "bare", numbers=[450, 500])
+    np.save(tmp_path / "bare" / "other.npy", CUBE)
+    assert read_scene(tmp_path / "bare").wavelengths == (450, 500)
+    assert "as wavelengths" in caplog.text and "skipping other.npy" in caplog.text
+
+
 def test_matlab_classes_decide_the_scale(tmp_path):
     path = tmp_path / "a.mat"
     scipy.io.savemat(path, {"logical": np.eye(3, dtype=bool), "sparse": scipy.sparse.csc_array(np.eye(3))})
@@ -250,7 +308,7 @@ def test_bad_text_names_the_line(tmp_path, text, message):
 
 
 def test_arrays_in_memory():
-    assert Scene.from_array([[0, 255], [51, 0]]).values.tolist() == [[0, 1], [np.float32(0.2), 0]]
+    assert Scene.from_array(np.uint8([[0, 255], [51, 0]])).values.tolist() == [[0, 1], [np.float32(0.2), 0]]
     assert Scene.from_array(np.full((2, 2), 7.0)).values.max() == 7
     with pytest.raises(InputError, match="2 wavelengths for 5 bands"):
         Scene.from_array(CUBE, [400, 500])

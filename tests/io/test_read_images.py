@@ -37,10 +37,10 @@ def test_grey_is_grey_in_any_mode(tmp_path, suffix, mode):
     assert (scene.values.dtype, scene.dtype, scene.scale) == (np.float32, "uint8", 255)
 
 
-@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize(("suffix", "alpha"), [(".png", GREY[::-1]), (".tif", np.uint8(255) * (GREY > 200))])
 @pytest.mark.parametrize("pixels", [GREY, COLOUR], ids=["grey", "colour"])
-def test_alpha_is_dropped(tmp_path, suffix, pixels):
-    Image.fromarray(np.dstack([pixels, GREY[::-1]])).save(tmp_path / f"a{suffix}")
+def test_alpha_is_dropped(tmp_path, suffix, alpha, pixels):
+    Image.fromarray(np.dstack([pixels, alpha])).save(tmp_path / f"a{suffix}")
     np.testing.assert_array_equal(read_array(tmp_path / f"a{suffix}"), pixels)
 
 
@@ -64,25 +64,41 @@ def test_sixteen_bit_png_keeps_every_bit(tmp_path, colour_type, channels, kept):
     np.testing.assert_allclose(read_scene(tmp_path / "a.png").values, pixels[..., :kept].squeeze() / 65535, 1e-6)
 
 
-def test_fourth_band_of_a_deep_tiff_is_alpha_only_if_opaque(tmp_path):
-    colour = COLOUR.astype(np.uint16) * 40
-    for fourth, bands in ((colour[..., 0], 4), (np.full(GREY.shape, 65535, np.uint16), 3)):
-        pixels = np.dstack([colour, fourth])
-        tifffile.imwrite(tmp_path / "a.tif", pixels, photometric="rgb", extrasamples=["unassalpha"])
-        np.testing.assert_array_equal(read_array(tmp_path / "a.tif"), pixels[..., :bands])
+@pytest.mark.parametrize(("dtype", "top"), [("uint8", 255), ("uint16", 65535), ("float32", 1)])
+@pytest.mark.parametrize(("photometric", "bands"), [("rgb", 3), ("minisblack", 1)])
+def test_a_tiff_band_tagged_as_alpha_is_dropped_only_if_it_is_a_mask(tmp_path, dtype, top, photometric, bands):
+    mostly_saturated, mostly_zero = (GREY / 80).clip(max=1), (GREY / 255 - 0.7).clip(0)
+    for last, is_mask in ((GREY / 255, False), (mostly_saturated, False), (mostly_zero, False), (GREY > 200, True)):
+        pixels = (top * np.dstack([COLOUR[..., :bands] / 255, last])).astype(dtype)
+        tifffile.imwrite(tmp_path / "a.tif", pixels, photometric=photometric, extrasamples=["unassalpha"])
+        np.testing.assert_array_equal(read_array(tmp_path / "a.tif"), pixels[..., : bands + 1 - is_mask].squeeze())
 
 
-def test_sixteen_bit_pgm(tmp_path):
-    pixels = GREY.astype(np.uint16) * 200
-    (tmp_path / "a.pgm").write_bytes(b"P5 20 12 65535\n" + pixels.astype(">u2").tobytes())
-    np.testing.assert_array_equal(read_array(tmp_path / "a.pgm"), pixels, strict=True)
+@pytest.mark.parametrize("maximum", [1, 100, 255, 1023, 4095, 65535])
+@pytest.mark.parametrize("magic", ["P2", "P5"])
+def test_pgm_has_its_own_maximum(tmp_path, magic, maximum):
+    counts = (GREY / 256 * (maximum + 1)).astype(">u2" if maximum > 255 else "u1")
+    data = counts.tobytes() if magic == "P5" else " ".join(map(str, counts.ravel())).encode()
+    (tmp_path / "a.pgm").write_bytes(f"{magic}\n# camera 2\n20 12\n{maximum}\n".encode() + data)
+    np.testing.assert_array_equal(read_array(tmp_path / "a.pgm"), counts)
+    np.testing.assert_allclose(read_scene(tmp_path / "a.pgm").values, counts / maximum, 1e-6)
+
+
+def test_four_bit_png(tmp_path):
+    (tmp_path / "a.png").write_bytes(png_bytes(2, 2, 4, 0, [b"\x05", b"\xaf"]))
+    assert read_array(tmp_path / "a.png").tolist() == [[0, 5], [10, 15]]
+    assert read_scene(tmp_path / "a.png").scale == 15
 
 
 def test_float_and_white_is_zero_tiffs(tmp_path):
     Image.fromarray(GREY / np.float32(10)).save(tmp_path / "float.tif")
     np.testing.assert_array_equal(read_scene(tmp_path / "float.tif").values, GREY / np.float32(10))
     tifffile.imwrite(tmp_path / "inverted.tif", 255 - GREY, photometric="miniswhite")
-    np.testing.assert_array_equal(read_array(tmp_path / "inverted.tif"), GREY)
+    np.testing.assert_array_equal(read_scene(tmp_path / "inverted.tif").stored_values(), GREY)
+    np.testing.assert_array_equal(read_array(tmp_path / "inverted.tif"), 255 - GREY)
+    tifffile.imwrite(tmp_path / "mask.tif", GREY > 99)
+    np.testing.assert_array_equal(read_array(tmp_path / "mask.tif"), GREY > 99)
+    np.testing.assert_array_equal(read_scene(tmp_path / "mask.tif").values, GREY > 99)
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif"])

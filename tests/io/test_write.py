@@ -10,7 +10,7 @@ import spectral
 from PIL import Image
 
 from jcs.errors import InputError
-from jcs.io.atomic import atomic_output, check_output
+from jcs.io.atomic import Inputs, atomic_output, check_output
 from jcs.io.read import read_scene
 from jcs.io.scene import Scene
 from jcs.io.write import check_format, write_scene
@@ -108,16 +108,22 @@ def test_existing_files_need_force(tmp_path):
         ("a.mat", "."),
         ("cube.img", "cube.hdr"),
         ("cube.hdr", "cube.img"),
+        ("deep/er/b.tif", "."),
+        ("deep/er/b.tfw", "."),
+        ("deep/er/b.tfw", "deep/er/b.tif"),
     ],
 )
 def test_inputs_are_never_overwritten(tmp_path, monkeypatch, output, given):
     monkeypatch.chdir(tmp_path)
     write_scene("a.mat", CUBE)
     write_scene("cube.hdr", CUBE)
+    write_scene("deep/er/b.tif", CUBE)
+    (tmp_path / "deep/er/b.tfw").touch()
     (tmp_path / "soft.mat").symlink_to("a.mat")
     (tmp_path / "hard.mat").hardlink_to("a.mat")
-    with pytest.raises(InputError, match="is an input"):
-        check_output(output, inputs=[given], force=True)
+    for inputs in ([given], Inputs([given])):
+        with pytest.raises(InputError, match="is an input"):
+            check_output(output, inputs=inputs, force=True)
 
 
 @pytest.mark.parametrize("name", ["old.txt", "new/folder/a.txt"])
