@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jcs.errors import InputError
+from jcs.errors import InputError, announce
 from jcs.io.stored import StoredArray
 
 MAX_BYTES = 2**28  # text has no header to give its shape
@@ -46,7 +46,24 @@ def read_table(path: Path) -> StoredArray:
             )
     if not rows:
         raise InputError("it holds no numbers: write one row a line, with commas between the values")
+    _check_single_column(path, text.splitlines(), list(lines)[-len(rows) :], len(rows[0]))
     return StoredArray(np.stack(rows))
+
+
+def _check_single_column(path: Path, lines: list[str], numbers: list[int], columns: int) -> None:
+    """With no separator to go by, a decimal comma passes for two columns, and an empty cell for a blank line."""
+    rows = {number: lines[number - 1].strip() for number in numbers} if columns == 2 else {}
+    if all(re.fullmatch(r"[-+]?\d+,\d+([eE][-+]?\d+)?", row) for row in rows.values()):
+        for number, row in rows.items():
+            if re.search(r",0\d", row):
+                raise InputError(f"line {number} has {row[:30]!r}, which looks like one number: use decimal points")
+    if columns == 1:
+        is_even = len(set(np.diff(numbers))) <= 1  # as double spacing is
+        for number, line in enumerate(lines[: numbers[-1]], start=1):
+            is_inside = number > numbers[0] and not line.strip(" \t,;")
+            if line.strip() == '""' or is_inside and not is_even:
+                announce(f"{path}: skipping empty line {number}: fill it in if a value is missing there")
+                return
 
 
 def _split(line: str, separator: str) -> list[str]:

@@ -298,6 +298,7 @@ def test_vector_is_a_row_or_a_column(tmp_path, text):
         ("#DIV/0!,2\n3,4\n5,6", "line 1 has '#DIV/0!'"),
         ("gain\nn/a\n1", "line 2 has 'n/a'"),
         (",0,1\n0,5,6", "line 1 has ''"),
+        ("0,512\n1,034\n", "line 2 has '1,034'.*decimal points"),
         ("a,b\n", "no numbers"),
     ],
 )
@@ -305,6 +306,13 @@ def test_bad_text_names_the_line(tmp_path, text, message):
     (tmp_path / "a.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         read_array(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize(("text", "line"), [("1\n2\n\n4\n", 3), ('v\n""\n2\n', 2), ("v\n\n1\n\n2\n\n3\n\n", None)])
+def test_an_empty_cell_in_a_column_is_named(tmp_path, caplog, text, line):
+    (tmp_path / "a.csv").write_text(text)
+    read_array(tmp_path / "a.csv", ndim=(1,))
+    assert f"empty line {line}" in caplog.text if line else not caplog.text
 
 
 def test_arrays_in_memory():
