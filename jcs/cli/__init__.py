@@ -14,6 +14,7 @@ COMMANDS = {
     "demo": "reconstruct bundled scenes and save before-and-after figures",
     "simulate": "measure an image or cube",
     "reconstruct": "turn a measurement back into an image or cube",
+    "show": "draw an image or cube: its bands, colours and spectra",
     "calibrate": "find a CASSI mask's offset and the dispersion's direction",
     "patterns": "export a network's patterns for a micromirror device",
     "train": "train a model, or resume its run",

@@ -15,21 +15,30 @@ OBSERVER_LOBES = (
 )
 
 
-def preview(values: np.ndarray, wavelengths: Sequence[float] | None = None) -> UInt8[np.ndarray, "height width 3"]:
+def preview(
+    values: np.ndarray, wavelengths: Sequence[float] | None = None, exposed_for: np.ndarray | None = None
+) -> UInt8[np.ndarray, "height width 3"]:
     """Pictures stay as they are. A cube is shown as the eye would see it, exposed for its highlights.
 
     Bands that are unknown, or do not span the visible colours, are spread over 450 to 650 nm: false colour.
+    Cubes that are to be compared share an exposure by naming one of them as `exposed_for`.
     """
     values = np.atleast_3d(values)
-    if wavelengths is None and values.shape[2] in (1, 3):
+    if values.shape[2] == 1 or wavelengths is None and values.shape[2] == 3:
         colours = np.broadcast_to(values, (*values.shape[:2], 3))
     else:
-        if wavelengths is None or min(wavelengths) > 480 or max(wavelengths) < 610:
-            wavelengths = np.linspace(450, 650, values.shape[2]).tolist()
-        linear = np.maximum(values @ _band_colours(np.array(wavelengths)), 0)
-        linear /= max(np.percentile(linear.max(-1), 99.5), 1e-12)
+        centres = np.array(wavelengths) if spans_visible(wavelengths) else np.linspace(450, 650, values.shape[2])
+        band_colours = _band_colours(centres)
+        linear = np.maximum(values @ band_colours, 0)
+        highlights = (linear if exposed_for is None else exposed_for @ band_colours).max(-1)
+        linear /= max(np.percentile(highlights, 99.5), 1e-12)
         colours = np.where(linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
     return np.round(255 * np.clip(colours, 0, 1)).astype(np.uint8)
+
+
+def spans_visible(wavelengths: Sequence[float] | None) -> bool:
+    """Whether the bands reach from blue to red, so that `preview` gives true colour."""
+    return wavelengths is not None and min(wavelengths) <= 480 and max(wavelengths) >= 610
 
 
 def _band_colours(wavelengths: np.ndarray) -> Float[np.ndarray, "bands 3"]:

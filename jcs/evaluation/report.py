@@ -1,21 +1,17 @@
 """One self-contained HTML page that compares models."""
 
-import base64
-import io
-import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from jcs.data.signals import Signal
-from jcs.evaluation.preview import preview
+from jcs.evaluation.labels import METRIC_UNITS, band_names, setting_names, short_paths
+from jcs.evaluation.page import fill_page, pack_view
+from jcs.evaluation.preview import preview, spans_visible
 from jcs.evaluation.protocols import PROTOCOLS
 from jcs.evaluation.scoring import METRICS, Observer, Scores
 
-TEMPLATE = Path(__file__).with_name("report.html")
 # Every scene is scored. These limits on the pictures keep the page small enough to open and to send.
 SCENES_SHOWN = 12
 LARGEST_SIDE = 512
@@ -34,38 +30,63 @@ class Report:
         def observe(index: int, truth: Signal, estimate: Signal, wavelengths: tuple[float, ...] | None) -> None:
             if index >= SCENES_SHOWN:
                 return
+            cropped = max(truth.shape[:2]) > LARGEST_SIDE
             truth, estimate = (x[:LARGEST_SIDE, :LARGEST_SIDE] for x in (truth, estimate))
-            peak = max(float(truth.max()), 1e-9)
-            height, width, bands = truth.shape
-            scene = {"height": height, "width": width, "bands": bands, "wavelengths": wavelengths, "peak": peak}
-            scene = self.scenes.setdefault(index, scene | {"truth": _views(truth, peak, wavelengths), "runs": {}})
-            if scene["bands"] == bands:  # a grey image's estimate cannot be laid over a cube
-                scene["runs"][run] = _views(estimate, peak, wavelengths)
+            bands = truth.shape[2]
+
+            def view(signal: Signal) -> dict[str, Any]:
+                # JSON cannot hold the NaN of a model that has diverged.
+                signal = np.nan_to_num(signal, posinf=0, neginf=0)
+                return pack_view(signal, preview(signal, wavelengths, truth) if bands > 1 else None, np.uint8)
+
+            if index not in self.scenes:
+                self.scenes[index] = {
+                    "shape": truth.shape,
+                    "step": 1,
+                    "cropped": cropped,
+                    "wavelengths": wavelengths,
+                    "bandNames": band_names(bands, wavelengths),
+                    "limits": (min(float(truth.min()), 0), max(float(truth.max()), 0) or 1),
+                    "colourName": "colour" if spans_visible(wavelengths) else "false colour",
+                    "marks": [],
+                    "views": [view(truth)],
+                }
+            scene = self.scenes[index]
+            if scene["shape"] == truth.shape:  # a grey image's estimate cannot be laid over a cube
+                scene["views"].append(view(estimate) | {"run": run})
 
         return observe
 
     def html(self, results: Sequence[Scores]) -> str:
-        content = {
-            "data": results[0].data,
-            "protocol": f"{results[0].protocol} ({PROTOCOLS[results[0].protocol].summary})",
-            "metrics": METRICS,
-            "runs": [scores.to_dict() | {"label": scores.label} for scores in results],
-            "scenes": self.scenes,
-        }
-        # With no "<" left, no name can end the script element that holds it.
-        return TEMPLATE.read_text("utf-8").replace("@CONTENT@", json.dumps(content).replace("<", "\\u003c"))
+        first = results[0]
+        about = (
+            f"Data: {short_paths([first.data])[0]}. Protocol: {first.protocol} ({PROTOCOLS[first.protocol].summary})."
+        )
+        if first.peak != 1:
+            about += f" PSNR and SSIM take {first.peak:g} for white."
+        if len(first.items) > SCENES_SHOWN:
+            about += f" All {len(first.items)} scenes are scored, and the first {SCENES_SHOWN} are pictured."
+        metrics = [
+            {"key": metric, "name": name, "unit": METRIC_UNITS.get(metric)}
+            for metric, name in METRICS.items()
+            if any(scores.mean(metric) is not None for scores in results)
+        ]
+        runs = list(map(_run, results, short_paths([scores.model for scores in results])))
+        scenes = [scene | {"name": first.items[index]["name"]} for index, scene in sorted(self.scenes.items())]
+        content = {"title": "jcs report", "about": about, "peak": first.peak}
+        return fill_page(content | {"metrics": metrics, "runs": runs, "scenes": scenes})
 
 
-def _views(signal: Signal, peak: float, wavelengths: tuple[float, ...] | None) -> dict[str, str]:
-    """The bands, one below the other in 8 bits; and a cube's colours."""
-    bands = np.round(255 * np.clip(signal / peak, 0, 1)).astype(np.uint8).transpose(2, 0, 1)
-    pictures = {"bands": bands.reshape(-1, signal.shape[1])}
-    if signal.shape[2] > 1:
-        pictures["colour"] = preview(signal, wavelengths)
-    return {name: _data_url(pixels) for name, pixels in pictures.items()}
+def _run(scores: Scores, model: str) -> dict[str, Any]:
+    """Only what the page shows, so that no path is sent along with it."""
 
+    def finite(value: float | None) -> float | None:
+        return float(value) if value is not None and np.isfinite(value) else None
 
-def _data_url(pixels: np.ndarray) -> str:
-    png = io.BytesIO()
-    Image.fromarray(pixels).save(png, "PNG")
-    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+    return {
+        "label": ", ".join([model, *setting_names(scores.settings)]),
+        "parameters": scores.parameters,
+        "multiplyAdds": scores.multiply_adds,
+        "means": {metric: finite(scores.mean(metric)) for metric in METRICS},
+        "items": [{"name": item["name"]} | {key: finite(item[key]) for key in METRICS} for item in scores.items],
+    }
