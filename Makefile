@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test lint notebooks
+.PHONY: demo test lint notebooks browser
 
 demo: .venv/.installed
 	$(BIN)/jcs demo --out demo --force
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -q -n 2 --dist worksteal
+	$(BIN)/pytest -q -n 2 --dist worksteal --ignore tests/browser
+
+browser: .venv/.installed-browser
+	@command -v chromium >/dev/null || { echo "put chromium on PATH, as Debian's package of that name does" >&2; exit 1; }
+	$(BIN)/pytest -q tests/browser
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -27,4 +31,8 @@ $(BIN)/pip:
 
 .venv/.installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q -e ".[dev]"
+	touch $@
+
+.venv/.installed-browser: .venv/.installed-dev
+	$(BIN)/pip install -q playwright
 	touch $@

@@ -50,20 +50,22 @@ def scene_figure(display: Display) -> Figure:
     shape = min(max(height / width, 0.125), 4)
     with matplotlib.rc_context(PRINT_STYLE):
         if bands == 1:
-            figure = Figure(figsize=(4.5, min(3.2 * shape, 6) + 0.6), dpi=PRINT_DPI, layout="constrained")
+            figure = Figure(figsize=(4.5, min(3.2 * shape, 6) + 0.6), dpi=PRINT_DPI, layout="compressed")
             axes = figure.subplots()
             _colour_bar(figure, _draw_picture(axes, display, shape), display)
             return figure
 
-        columns = min(bands, math.ceil(math.sqrt(1.6 * bands * shape)))
+        rows = min(bands, max(1, int(math.sqrt(bands / (1.5 * shape)))))
+        columns = math.ceil(bands / rows)
         page = max(PAGE_WIDTH, NARROWEST_BAND * columns + BAR_WIDTH)
         band_width = min((page - BAR_WIDTH) / columns, 2.5 / shape)
-        heights = (0.38 * page, math.ceil(bands / columns) * (band_width * shape + LABEL_HEIGHT) + 0.1)
+        heights = (0.4 * page, math.ceil(bands / columns) * (band_width * shape + LABEL_HEIGHT) + 0.1)
         figure = Figure(figsize=(page, sum(heights)), dpi=PRINT_DPI, layout="constrained")
         above, below = figure.subfigures(2, 1, height_ratios=heights, squeeze=False)[:, 0]
         picture, spectra = above.subplots(1, 2, width_ratios=(min(max(1 / shape, 0.6), 1.6), 1.6))
         _draw_picture(picture, display, shape)
         _draw_spectra(spectra, display)
+        above.legend(loc="outside upper right", ncols=4, frameon=False, fontsize=7, handlelength=1.5, columnspacing=1)
         _colour_bar(below, _draw_bands(below.subplots(), display, columns, band_width, band_width * shape), display)
         return figure
 
@@ -81,13 +83,13 @@ def _draw_picture(axes: Axes, display: Display, shape: float) -> AxesImage:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     for index, (row, column) in enumerate(display.points):
-        axes.plot(column, row, "o", markerfacecolor="none", markeredgecolor="white", scalex=False, scaley=False)
+        axes.plot(column, row, "o", color=_colour(index), markersize=4, markeredgecolor="white", markeredgewidth=0.7)
         label = f"{display.values[row, column, 0]:.5g}" if display.colour is None else str(index + 1)
         # Towards the centre, so that a label stays inside the picture.
         right, up = (1 if 2 * column < pixels.shape[1] else -1), (-1 if 2 * row < pixels.shape[0] else 1)
         box = {"boxstyle": "round,pad=0.2", "facecolor": _colour(index), "edgecolor": "white", "linewidth": 0.6}
         axes.annotate(
-            label, (column, row), (6 * right, 8 * up), textcoords="offset points", color="white", size=7, bbox=box,
+            label, (column, row), (5 * right, 7 * up), textcoords="offset points", color="white", size=7, bbox=box,
             ha="left" if right > 0 else "right", va="center",
         )  # fmt: skip
     return image
@@ -99,7 +101,7 @@ def _draw_spectra(axes: Axes, display: Display) -> None:
     order = np.argsort(positions)
     for index, (row, column) in enumerate(display.points):
         dashes = ("-", "--", ":")[index // len(LINE_COLOURS) % 3]
-        style = {"color": _colour(index), "label": f"{index + 1}: row {row}, column {column}"}
+        style: dict[str, Any] = {"color": _colour(index), "label": f"{index + 1}: row {row}, column {column}"}
         marker = "." if bands <= 16 else ""
         axes.plot(positions[order], display.values[row, column, order], marker + dashes, linewidth=1.2, **style)
     axes.set(xlabel="Wavelength (nm)" if display.wavelengths else "Band", ylabel="Value")
@@ -108,7 +110,6 @@ def _draw_spectra(axes: Axes, display: Display) -> None:
     elif display.wavelengths is None:
         axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, fontsize=7, borderaxespad=0.2)
 
 
 def _draw_bands(axes: Axes, display: Display, columns: int, width: float, height: float) -> AxesImage:

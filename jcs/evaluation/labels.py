@@ -1,6 +1,6 @@
 """The names and colours that tables, figures and pages share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
@@ -30,6 +30,19 @@ def setting_names(settings: Mapping[str, Any]) -> list[str]:
         for name, value in settings.items()
         if value is not False
     ]
+
+
+def shared_settings(settings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Those that every run has alike, which need saying only once. A switch always stays with its run."""
+    return {
+        name: value
+        for name, value in settings[0].items()
+        if not isinstance(value, bool) and all(other.get(name) == value for other in settings)
+    }
+
+
+def run_label(model: str, settings: Mapping[str, Any], without: Container[str]) -> str:
+    return ", ".join([model, *setting_names({name: value for name, value in settings.items() if name not in without})])
 
 
 def band_names(count: int, wavelengths: Sequence[float] | None) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jcs.data.signals import Signal
-from jcs.evaluation.labels import METRIC_UNITS, band_names, setting_names, short_paths
+from jcs.evaluation.labels import METRIC_UNITS, band_names, run_label, setting_names, shared_settings, short_paths
 from jcs.evaluation.page import fill_page, pack_view
 from jcs.evaluation.preview import preview, spans_visible
 from jcs.evaluation.protocols import PROTOCOLS
@@ -62,6 +62,9 @@ class Report:
         about = (
             f"Data: {short_paths([first.data])[0]}. Protocol: {first.protocol} ({PROTOCOLS[first.protocol].summary})."
         )
+        shared = shared_settings([scores.settings for scores in results])
+        if shared:
+            about += f" Settings: {', '.join(setting_names(shared))}."
         if first.peak != 1:
             about += f" PSNR and SSIM take {first.peak:g} for white."
         if len(first.items) > SCENES_SHOWN:
@@ -71,20 +74,21 @@ class Report:
             for metric, name in METRICS.items()
             if any(scores.mean(metric) is not None for scores in results)
         ]
-        runs = list(map(_run, results, short_paths([scores.model for scores in results])))
+        models = short_paths([scores.model for scores in results])
+        runs = [_run(s, run_label(model, s.settings, shared)) for s, model in zip(results, models, strict=True)]
         scenes = [scene | {"name": first.items[index]["name"]} for index, scene in sorted(self.scenes.items())]
         content = {"title": "jcs report", "about": about, "peak": first.peak}
         return fill_page(content | {"metrics": metrics, "runs": runs, "scenes": scenes})
 
 
-def _run(scores: Scores, model: str) -> dict[str, Any]:
+def _run(scores: Scores, label: str) -> dict[str, Any]:
     """Only what the page shows, so that no path is sent along with it."""
 
     def finite(value: float | None) -> float | None:
         return float(value) if value is not None and np.isfinite(value) else None
 
     return {
-        "label": ", ".join([model, *setting_names(scores.settings)]),
+        "label": label,
         "parameters": scores.parameters,
         "multiplyAdds": scores.multiply_adds,
         "means": {metric: finite(scores.mean(metric)) for metric in METRICS},

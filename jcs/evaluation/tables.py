@@ -4,10 +4,10 @@ import csv
 import io
 import math
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
-from jcs.evaluation.labels import setting_names, short_paths
+from jcs.evaluation.labels import run_label, setting_names, shared_settings, short_paths
 from jcs.evaluation.scoring import METRICS, Scores
 
 Cell = str | float | int | None
@@ -33,7 +33,16 @@ SWEPT = ("rate", "noise")
 # A larger set is given by its mean alone.
 MOST_SCENES = 12
 # The characters that fit across a two-column page at 10 pt, and those that the gap between columns takes.
-PAGE_WIDTH, COLUMN_GAP = 100, 2.5
+PAGE_WIDTH, COLUMN_GAP = 111, 2.5
+MISSING = "--"
+
+
+class Row(NamedTuple):
+    group: str  # the conditions that it shares with its rivals, such as "noise 0.01"
+    label: str
+
+
+Column = tuple[str, dict[Row, str]]  # its title and its cells, in LaTeX
 
 
 def score_table(results: Sequence[Scores], per_scene: bool = True) -> Table:
@@ -93,59 +102,36 @@ def scores_to_latex(results: Sequence[Scores]) -> str:
     The columns are the scenes, or else the first of rate, noise, data and protocol that varies. Any more that
     vary split the rows into groups. Columns that would not fit across a page continue below.
     """
-    data = short_paths([scores.data for scores in results])
     conditions = [
-        {name: scores.settings.get(name, "default") for name in SWEPT} | {"data": source, "protocol": scores.protocol}
-        for scores, source in zip(results, data, strict=True)
+        {name: scores.settings.get(name, "default") for name in SWEPT} | {"data": data, "protocol": scores.protocol}
+        for scores, data in zip(results, short_paths([scores.data for scores in results]), strict=True)
     ]
-    varied = [name for name in conditions[0] if any(c[name] != conditions[0][name] for c in conditions)]
-    shared = {
-        name: value
-        for name, value in results[0].settings.items()
-        if all(scores.settings.get(name) == value for scores in results)
-    }
+    varied = [name for name in conditions[0] if name not in shared_settings(conditions)]
+    shared = shared_settings([scores.settings for scores in results])
 
-    # PSNR and SSIM by group, row and column; and the results behind each row.
-    groups: dict[str, dict[str, dict[str, dict[str, Any]]]] = {}
-    behind: dict[tuple[str, str], list[Scores]] = {}
+    rows: dict[Row, list[Scores]] = {}
+    figures: dict[str, dict[Row, dict[str, Any]]] = {}
     for scores, condition, label in zip(results, conditions, _row_labels(results, conditions, shared), strict=True):
-        group = ", ".join(setting_names({name: condition[name] for name in varied[1:]}))
-        cells = {str(condition[varied[0]]): _means(scores)} if varied else _scene_cells(scores)
-        groups.setdefault(group, {}).setdefault(label, {}).update(cells)
-        behind.setdefault((group, label), []).append(scores)
+        row = Row(", ".join(setting_names({name: condition[name] for name in varied[1:]})), label)
+        rows.setdefault(row, []).append(scores)
+        for title, item in ({str(condition[varied[0]]): _means(scores)} if varied else _by_scene(scores)).items():
+            figures.setdefault(title, {})[row] = item
 
-    titles = list(dict.fromkeys(title for rows in groups.values() for cells in rows.values() for title in cells))
-    costs = _cost_columns(behind)
-    taken = sum(map(_width, [[label for _, label in behind], *([title, *c.values()] for title, c in costs.items())]))
-    blocks = _split(titles, int((PAGE_WIDTH - taken) // _width([*titles, "00.00 / 0.0000"])))
-    left, across = 1 + len(costs), len(blocks[0])
-
+    costs = _cost_columns(rows)
+    columns = [(_escape(title), _score_column(items)) for title, items in figures.items()] + costs
+    blocks = _wrap(columns, PAGE_WIDTH - _width(_escape(row.label) for row in rows))
     at = ", ".join(setting_names({name: shared[name] for name in SWEPT if name in shared}))
-    heading = "PSNR (dB) / SSIM" + (f" by {varied[0]}" if varied else "") + (f" at {at}" if at else "")
-    lines = [
-        _latex_row([""] * left + [rf"\multicolumn{{{across}}}{{c}}{{{_escape(heading)}}}"]),
-        rf"\cmidrule(l){{{left + 1}-{left + across}}}",
-    ]
-    for block in blocks:
-        first = block is blocks[0]
-        lines += [r"\midrule"] * (not first)
-        lines.append(_latex_row([*(["Model", *costs] if first else [""] * left), *map(_escape, block)]))
-        for group, rows in groups.items():
-            lines.append(r"\midrule")
-            if group:
-                name = _escape(group[0].upper() + group[1:])
-                lines.append(_latex_row([rf"\multicolumn{{{left + across}}}{{l}}{{\textit{{{name}}}}}"]))
-            for label, cells in rows.items():
-                figures = (_score_cell(cells.get(t), [row[t] for row in rows.values() if t in row]) for t in block)
-                cost = (column[group, label] if first else "" for column in costs.values())
-                lines.append(_latex_row([_escape(label), *cost, *figures]))
+    heading = _escape("PSNR (dB) / SSIM" + (f" by {varied[0]}" if varied else "") + (f" at {at}" if at else ""))
+    span = min(len(figures), len(blocks[0]))
+    lines = [_latex_row(["", rf"\multicolumn{{{span}}}{{c}}{{{heading}}}"]), rf"\cmidrule(lr){{2-{span + 1}}}"]
+    for index, block in enumerate(blocks):
+        lines += [r"\midrule"] * (index > 0) + _block_lines(block, list(rows))
 
     common = {name: conditions[0][name] for name in ("data", "protocol") if name not in varied} | shared
-    notes = [
-        ", ".join(setting_names(common)),
-        "GMAC: billions of multiply-adds per 256 x 256 scene" * ("GMAC" in costs),
-    ]
-    return _tabular("l" + "r" * len(costs) + "c" * across, lines, notes)
+    notes = [", ".join(setting_names(common))]
+    if "GMAC" in dict(costs):
+        notes.append("GMAC: billions of multiply-adds per 256 x 256 scene")
+    return _tabular("l" + "c" * len(blocks[0]), lines, notes)
 
 
 def _row_labels(results: Sequence[Scores], conditions: list[dict[str, Any]], shared: dict[str, Any]) -> list[str]:
@@ -153,8 +139,7 @@ def _row_labels(results: Sequence[Scores], conditions: list[dict[str, Any]], sha
     labels, seen = [], []
     models = short_paths([scores.model for scores in results])
     for scores, model, condition in zip(results, models, conditions, strict=True):
-        own = {k: v for k, v in scores.settings.items() if k not in SWEPT and (v is True or k not in shared)}
-        label = ", ".join([model, *setting_names(own)])
+        label = run_label(model, scores.settings, without={*SWEPT, *shared})
         seen.append((label, condition))
         count = seen.count(seen[-1])
         labels.append(label if count == 1 else f"{label} ({count})")
@@ -165,48 +150,70 @@ def _means(scores: Scores) -> dict[str, Any]:
     return {metric: scores.mean(metric) for metric in ("psnr", "ssim")}
 
 
-def _scene_cells(scores: Scores) -> dict[str, dict[str, Any]]:
+def _by_scene(scores: Scores) -> dict[str, dict[str, Any]]:
     count = len(scores.items)
     scenes = {item["name"]: item for item in scores.items} if count <= MOST_SCENES else {}
     return scenes | ({f"Mean of {count}": _means(scores)} if count > 1 else {})
 
 
-def _cost_columns(behind: dict[tuple[str, str], list[Scores]]) -> dict[str, dict[tuple[str, str], str]]:
+def _score_column(items: dict[Row, dict[str, Any]]) -> dict[Row, str]:
+    """The best of each group is bold, as is any figure that ties with it as printed."""
+
+    def figure(row: Row, metric: str, decimals: int) -> str:
+        rivals = {
+            other: round(item[metric], decimals)
+            for other, item in items.items()
+            if other.group == row.group and item[metric] is not None and math.isfinite(item[metric])
+        }
+        if row not in rivals:
+            return MISSING
+        text = f"{rivals[row]:.{decimals}f}"
+        return rf"\textbf{{{text}}}" if len(rivals) > 1 and rivals[row] == max(rivals.values()) else text
+
+    return {row: f"{figure(row, 'psnr', 2)} / {figure(row, 'ssim', 4)}" for row in items}
+
+
+def _cost_columns(rows: dict[Row, list[Scores]]) -> list[Column]:
     """The costs that are known for any row. One that changes along a row is given as its range."""
 
     def span(counts: list[int | None], unit: float) -> str:
         values = sorted(count / unit for count in counts if count is not None)
         ends = (f"{value:.2g}" if 0 < value < 0.1 else f"{value:.2f}" for value in values[:1] + values[-1:])
-        return "--".join(dict.fromkeys(ends)) or "--"
+        return "--".join(dict.fromkeys(ends)) or MISSING
 
-    columns = {
-        "Params (M)": {row: span([scores.parameters for scores in own], 1e6) for row, own in behind.items()},
-        "GMAC": {row: span([scores.multiply_adds for scores in own], 1e9) for row, own in behind.items()},
-    }
-    return {title: cells for title, cells in columns.items() if set(cells.values()) != {"--"}}
-
-
-def _score_cell(cell: dict[str, Any] | None, column: list[dict[str, Any]]) -> str:
-    """Figures that tie as printed are all bold."""
-
-    def figure(value: float | None, metric: str, decimals: int) -> str:
-        if value is None:
-            return "--"
-        rivals = [round(other[metric], decimals) for other in column if other[metric] is not None]
-        text = f"{value:.{decimals}f}"
-        return rf"\textbf{{{text}}}" if len(rivals) > 1 and round(value, decimals) == max(rivals) else text
-
-    return "--" if cell is None else f"{figure(cell['psnr'], 'psnr', 2)} / {figure(cell['ssim'], 'ssim', 4)}"
+    columns = [
+        ("Params (M)", {row: span([scores.parameters for scores in own], 1e6) for row, own in rows.items()}),
+        ("GMAC", {row: span([scores.multiply_adds for scores in own], 1e9) for row, own in rows.items()}),
+    ]
+    return [(title, cells) for title, cells in columns if set(cells.values()) != {MISSING}]
 
 
-def _width(cells: list[str]) -> float:
-    return max(map(len, cells)) + COLUMN_GAP
+def _wrap(columns: list[Column], room: float) -> list[list[Column]]:
+    """Into the fewest even blocks that fit, one below the other, in `room` characters."""
+    widths = [_width([title, *cells.values()]) for title, cells in columns]
+    for count in range(1, len(columns) + 1):
+        across = math.ceil(len(columns) / count)
+        if sum(max(widths[place::across]) for place in range(across)) <= room:
+            break
+    return [columns[start : start + across] for start in range(0, len(columns), across)]
 
 
-def _split(titles: list[str], most: int) -> list[list[str]]:
-    """Into the fewest blocks of at most this length, as even as can be."""
-    length = math.ceil(len(titles) / math.ceil(len(titles) / max(most, 1)))
-    return [titles[start : start + length] for start in range(0, len(titles), length)]
+def _width(cells: Iterable[str]) -> float:
+    """In printed characters. Bold figures are wider by about one."""
+    return max(len(re.findall(r"\\[a-z]+|\\.|[^{}]", cell)) for cell in cells) + COLUMN_GAP
+
+
+def _block_lines(block: list[Column], rows: list[Row]) -> list[str]:
+    lines = [_latex_row(["Model", *(title for title, _ in block)])]
+    for group in dict.fromkeys(row.group for row in rows):
+        lines.append(r"\midrule")
+        if group:
+            name = _escape(group[0].upper() + group[1:])
+            lines.append(_latex_row([rf"\multicolumn{{{len(block) + 1}}}{{l}}{{\textit{{{name}}}}}"]))
+        for row in rows:
+            if row.group == group:
+                lines.append(_latex_row([_escape(row.label), *(cells.get(row, MISSING) for _, cells in block)]))
+    return lines
 
 
 def _escape(text: str) -> str:
