@@ -33,7 +33,7 @@ SWEPT = ("rate", "noise")
 # A larger set is given by its mean alone.
 MOST_SCENES = 12
 # The characters that fit across a two-column page at 10 pt, and those that the gap between columns takes.
-PAGE_WIDTH, COLUMN_GAP = 111, 2.5
+PAGE_WIDTH, COLUMN_GAP = 107, 2.5
 MISSING = "--"
 
 

@@ -71,7 +71,7 @@ def test_noise_levels_are_groups_with_their_own_best():
 
 def test_many_scenes_wrap_and_very_many_give_their_mean():
     ten = rows(scores_to_latex([scores("net", range(20, 30))]))
-    assert max(map(len, ten)) <= 6
+    assert max(map(len, ten)) <= 7
     assert [cell[:5] for row in ten if row[0] == "net" for cell in row[1:]] == [
         f"{psnr:.2f}" for psnr in [*range(20, 30), 24.5]
     ]
@@ -113,6 +113,7 @@ def test_names_stay_text():
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs TeX")
 def test_tex_sets_the_tables_within_a_page(tmp_path):
     tables = [
+        scores_to_latex([scores("net", range(20, 30))]),
         scores_to_latex([scores(model, range(20, 32), costs=(10**6, 10**11)) for model in ("a", HOSTILE)]),
         scores_to_latex([scores("net", [30], rate=r / 10, noise=n) for r in range(1, 8) for n in (0, 0.1)]),
         to_latex([["Name", "256²"], [HOSTILE, "1 ± 2"], ["*", None]]),
