@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from timing import best_time, hardware, print_row, print_titles, product_rate
 
-from jcs.cli.common import keep_freed_memory
+from jcs.cli.process import keep_freed_memory
 from jcs.evaluation.cost import cost, multiply_adds
 from jcs.training.experiment import Experiment, load_experiment
 from jcs.training.step import Layout, initial_state, make_step

@@ -3,8 +3,11 @@
 import dataclasses
 import functools
 import numbers
+import runpy
+import traceback
 import types
 import typing
+from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 from jcs.errors import InputError
@@ -37,7 +40,7 @@ class Config:
                 _check_field(cls, name, value)
             set_fields(self, **values)
 
-        cls.__init__ = check_and_set_fields  # type: ignore[method-assign]
+        cls.__init__ = check_and_set_fields  # type: ignore[assignment, method-assign]
 
     @classmethod
     def field_types(cls) -> dict[str, Any]:
@@ -72,6 +75,18 @@ def from_dict(stored: Any) -> Any:
     if unknown := fields.keys() - config_kinds[kind].field_types().keys():
         raise InputError(f"this {kind} config has the unknown field {min(unknown)}: a newer jcs may have written it")
     return config_kinds[kind](**fields)
+
+
+def run_file(path: Path) -> dict[str, Any]:
+    """Run a user's config or plugin, and return its names. A mistake in it gets one line, with its place."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file: check the path")
+    try:
+        return runpy.run_path(str(path))
+    except Exception as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        raise InputError(f"{path}{f', line {lines[-1]}' if lines else ''}: {cause}") from error
 
 
 def _to_json(value: Any) -> Any:

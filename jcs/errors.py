@@ -14,6 +14,11 @@ def announce(message: str) -> None:
     logging.getLogger("jcs").warning(message)
 
 
+def warn(message: str) -> None:
+    """As `announce`, for a result that is probably wrong."""
+    logging.getLogger("jcs").warning(message, extra={"label": "warning"})
+
+
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     """Import an optional library, or say how to install it."""
     try:

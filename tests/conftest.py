@@ -16,7 +16,7 @@ os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
 from jcs.cli import main
 from jcs.data.signals import as_cube, as_grey
 from jcs.data.sources import sample_path
-from jcs.instruments.cassi import STANDARD_WAVELENGTHS
+from jcs.instruments.cassi.geometry import STANDARD_WAVELENGTHS
 from jcs.io.read import read_scene
 
 TINY_CONFIG = """

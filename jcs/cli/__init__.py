@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from jcs.cli import terminal
 from jcs.errors import InputError
 
 COMMANDS = {
@@ -44,9 +45,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if command not in COMMANDS:
             raise InputError(f"there is no command '{command}': use one of {', '.join(COMMANDS)}")
-        importlib.import_module(f"jcs.cli.{command.replace('-', '_')}").main(rest)
+        with terminal.reporting():
+            importlib.import_module(f"jcs.cli.{command.replace('-', '_')}").main(rest)
     except InputError as error:
-        complain(error)
+        terminal.complain(error)
         return 1
     except BrokenPipeError:  # the reader, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -54,10 +56,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as interruption:
         return 128 + (interruption.args[0] if interruption.args else 2)
     return 0
-
-
-def complain(message: object, level: str = "error") -> None:
-    print(f"{level}:", " ".join(str(message).splitlines()), file=sys.stderr)
 
 
 def _cache_compiled_programs() -> None:

@@ -1,39 +1,55 @@
-"""Running a command on one file, or on each file of a folder."""
+"""Running a command on each file of a folder."""
 
 import collections
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from jcs.cli import complain
+from jcs.cli import terminal
 from jcs.errors import InputError
+from jcs.io.atomic import Inputs
+from jcs.io.paths import PathLike, split_variable
+from jcs.progress import track
 
 
 def outputs_in(folder: Path, inputs: list[Path], root: Path, suffix: Callable[[Path], str]) -> dict[Path, Path]:
     """The inputs' paths below `root`, with new suffixes. The old one stays too where names would collide."""
     if folder.is_file():
         raise InputError(f"{folder}: a folder of inputs needs a folder for -o, and this is a file")
-    stems = {path: str((path if path.is_dir() else path.with_suffix("")).relative_to(root)) for path in inputs}
+    places = {path: Path(root.resolve().name) if path == root else path.relative_to(root) for path in inputs}
+    stems = {path: str(place if path.is_dir() else place.with_suffix("")) for path, place in places.items()}
     uses = collections.Counter(stem.casefold() for stem in stems.values())
-    names = {path: stem if uses[stem.casefold()] == 1 else path.relative_to(root) for path, stem in stems.items()}
+    names = {path: stem if uses[stem.casefold()] == 1 else places[path] for path, stem in stems.items()}
     return {path: folder / f"{name}{suffix(path)}" for path, name in names.items()}
 
 
-def for_each(jobs: dict[Path, Path], work: Callable[[Path, Path], None]) -> None:
-    """One bad file is reported and does not stop the others."""
+def for_each(jobs: dict[Path, Path], work: Callable[[Path, Path], None], inputs: Inputs, force: bool) -> None:
+    """One bad file is reported and does not stop the others. Without `force`, finished ones are left alone."""
+    pending = [source for source, target in jobs.items() if force or not _is_finished(source, target, inputs)]
+    if finished := len(jobs) - len(pending):
+        terminal.say(f"{finished} of {len(jobs)} outputs are there already and stay as they are: --force redoes them")
     failures = 0
-    for source, target in jobs.items():
+    for source in track(pending, "files"):
+        terminal.notes.subject = str(source)
         try:
-            work(source, target)
+            work(source, jobs[source])
         except InputError as error:
             if len(jobs) == 1:
                 raise
             failures += 1
-            complain(error if str(source) in str(error) else f"{source}: {error}")
+            terminal.complain(error if str(source) in str(error) else f"{source}: {error}")
+        finally:
+            terminal.notes.subject = ""
     if failures:
         raise InputError(f"{failures} of {len(jobs)} files failed, and the others were written")
 
 
-def without(paths: list[Path], others: Iterable[Path]) -> list[Path]:
-    """For leaving out a mask or a dark frame that lies among the captures."""
-    resolved = {other.resolve() for other in others}
+def without(paths: list[Path], others: Iterable[PathLike | None], root: Path, output: Path) -> list[Path]:
+    """Leaves out a mask or a dark frame that lies among the inputs, and an output folder that lies within `root`."""
+    resolved = {split_variable(other)[0].resolve() for other in others if other is not None}
+    if root.resolve() in output.resolve().parents:
+        paths = [path for path in paths if not path.resolve().is_relative_to(output.resolve())]
     return [path for path in paths if path.resolve() not in resolved]
+
+
+def _is_finished(source: Path, target: Path, inputs: Inputs) -> bool:
+    return target.is_file() and target not in inputs and target.stat().st_mtime >= source.stat().st_mtime

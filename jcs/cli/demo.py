@@ -5,18 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
-from jcs.cli import common
+from jcs.cli import options
+from jcs.cli.terminal import say
 from jcs.data.signals import as_signal
 from jcs.data.sources import sample_path
 from jcs.evaluation.figures import save_figure, side_by_side
 from jcs.evaluation.metrics import psnr
 from jcs.evaluation.preview import preview
-from jcs.instruments.cassi import STANDARD_WAVELENGTHS
+from jcs.instruments.cassi.geometry import STANDARD_WAVELENGTHS
 from jcs.io.atomic import check_output
 from jcs.io.read import read_scene
 from jcs.io.scene import Scene
-from jcs.reconstruction import choose_model, reconstruct
-from jcs.simulation import simulate
+from jcs.pipeline.reconstruction import choose_model, reconstruct
+from jcs.pipeline.simulation import simulate
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +43,7 @@ def _show(sample: str, wavelengths: tuple[float, ...] | None, title: str, path: 
     name, model = choose_model(measurement)
     estimate = np.atleast_3d(reconstruct(measurement, model))
     outcome = f"{name}, {psnr(estimate, truth):.1f} dB"
-    if wavelengths is None:
+    if measurement.y.ndim > 2:  # each block's first values, as a square
         values = measurement.y.reshape(*measurement.y.shape[:2], -1)[..., :100]
         rows, columns, _ = values.shape
         measured = 0.5 + values.reshape(rows, columns, 10, 10).swapaxes(1, 2).reshape(10 * rows, -1)
@@ -50,8 +51,8 @@ def _show(sample: str, wavelengths: tuple[float, ...] | None, title: str, path: 
         measured = measurement.y / measurement.y.max()
     pictures = {"Scene": preview(truth, wavelengths), "Measurement": measured, outcome: preview(estimate, wavelengths)}
     save_figure(side_by_side(pictures, title), path)
-    common.say(f"{title}: {outcome}. Wrote {path}")
+    say(f"{title}: {outcome}. Wrote {path}")
 
 
 def main(arguments: list[str]) -> None:
-    common.run(Demo, arguments, "demo")
+    options.run(Demo, arguments, "demo")

@@ -6,7 +6,8 @@ import platform
 
 import jax
 
-from jcs.cli import common
+from jcs.cli import options
+from jcs.cli.terminal import say
 from jcs.errors import InputError
 from jcs_kernels import choose_implementation
 from jcs_kernels.scan.check import TOLERANCE, example_inputs, scan_errors
@@ -20,20 +21,18 @@ class Doctor:
 
     def run(self) -> None:
         found = {d.name.lower().replace("_", "-"): d.version for d in importlib.metadata.distributions() if d.name}
-        common.say(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}")
-        common.say(", ".join(f"{name} {found.get(name, 'not installed')}" for name in PACKAGES))
+        say(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}")
+        say(", ".join(f"{name} {found.get(name, 'not installed')}" for name in PACKAGES))
         for device in jax.local_devices():
             capability = getattr(device, "compute_capability", None)
-            common.say(
-                f"Device {device.id}: {device.device_kind}" + f", compute capability {capability}" * bool(capability)
-            )
+            say(f"Device {device.id}: {device.device_kind}" + f", compute capability {capability}" * bool(capability))
         path = choose_implementation()
         values, gradients = scan_errors(path, example_inputs((2, 331, 6, 16)))
-        common.say(f"Selective scan: {path}; off the reference by {values:.1e} in values, {gradients:.1e} in gradients")
+        say(f"Selective scan: {path}; off the reference by {values:.1e} in values, {gradients:.1e} in gradients")
         if not (values < TOLERANCE and gradients < TOLERANCE):
             raise InputError(f"the {path} scan is wrong on this machine: please report the lines above")
-        common.say("OK")
+        say("OK")
 
 
 def main(arguments: list[str]) -> None:
-    common.run(Doctor, arguments, "doctor")
+    options.run(Doctor, arguments, "doctor")

@@ -1,23 +1,29 @@
 """jcs evaluate"""
 
 import dataclasses
+import functools
 import itertools
 import json
 from pathlib import Path
+from typing import Any
 
 import jax
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from jcs.cli import common
-from jcs.cli.sensing import Sensing
+from jcs.cli import instruments, options, process
+from jcs.cli.terminal import say
 from jcs.data.sources import open_source
 from jcs.errors import InputError
 from jcs.evaluation import tables
+from jcs.evaluation.cost import multiply_adds
 from jcs.evaluation.protocols import PROTOCOLS, ProtocolName
 from jcs.evaluation.report import Report
-from jcs.evaluation.scoring import Scores, evaluate
+from jcs.evaluation.scoring import Scores, evaluate, peak_of
 from jcs.io.atomic import check_output, write_text
+from jcs.models.loading import load
+from jcs.progress import track
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,10 +35,14 @@ class Evaluate:
     data: str = "samples"
     """A folder, a file, samples, bsd100 or tfds:NAME."""
     rate: tuple[float, ...] = ()
-    """Block sensing: measurements a pixel. Default: the model's."""
+    """Block sensing: measurements per pixel. Default: the model's."""
     noise: tuple[float, ...] = ()
-    """Deviations of Gaussian noise on the measurement."""
-    sensing: Sensing = Sensing()
+    """Standard deviations of Gaussian noise on the measurement, on the scale where the peak is 1."""
+    instrument: str | None = None
+    """block, cassi, or a plugin's. Default: the one that the other options imply."""
+    settings: dict[str, Any] = dataclasses.field(default_factory=dict)
+    peak: float | None = None
+    """The value of white. Default: 1, or the set's own maximum if it leaves 0..1 or never reaches an eighth."""
     protocol: ProtocolName = "default"
     """How to score; docs/evaluation.md defines each."""
     seed: int = 0
@@ -40,12 +50,15 @@ class Evaluate:
     json: Path | None = None
     """Write all scores as JSON."""
     csv: Path | None = None
+    """Write them as one CSV table."""
     markdown: Path | None = None
+    """Write them as a Markdown table."""
     latex: Path | None = None
+    """Write a booktabs table for a paper."""
     report: Path | None = None
     """Write one HTML page with scores, crops, error maps and spectra."""
     plugin: Path | None = None
-    """A Python file that defines your own model or operator."""
+    """A Python file that defines your own model, operator or instrument."""
     distributed: bool = False
     """Join the other hosts of a cluster job."""
     force: bool = False
@@ -53,26 +66,28 @@ class Evaluate:
 
     def run(self) -> None:
         if self.distributed:
-            common.join_hosts()
-        common.run_plugin(self.plugin)
+            process.join_hosts()
         outputs = [path for path in (self.json, self.csv, self.markdown, self.latex, self.report) if path]
         if len({path.resolve() for path in outputs}) < len(outputs):
             raise InputError("two outputs have the same name: give each its own")
         if not self.model:
             raise InputError("name a model, such as --model ssmnet-fast")
+        inputs = [self.data, *self.model, self.plugin, *instruments.files_among(self.settings)]
         for path in outputs:
-            check_output(path, inputs=[self.data, *self.model, *self.sensing.files], force=self.force)
+            check_output(path, inputs=inputs, force=self.force)
 
         source, report, results = open_source(self.data, "test"), Report(), []
-        common.say(f"{source.description}; protocol {self.protocol}: {PROTOCOLS[self.protocol].summary}")
-        for model, rate, noise in itertools.product(self.model, self.rate or [None], self.noise or [None]):
-            settings = self.sensing.settings() | {"rate": rate, "noise": noise}
-            observe = report.observer() if self.report else None
-            results.append(evaluate(model, source, protocol=self.protocol, seed=self.seed, observe=observe, **settings))
-            common.say(f"\n{results[-1].label}")
+        peak = peak_of(source) if self.peak is None else self.peak
+        say(f"{source.description}; peak {peak:g}; protocol {self.protocol}: {PROTOCOLS[self.protocol].summary}")
+        score = functools.partial(evaluate, data=source, protocol=self.protocol, peak=peak, seed=self.seed)
+        runs = list(itertools.product(self.model, self.rate or [None], self.noise or [None]))
+        for model, rate, noise in track(runs, "models"):
+            settings: dict[str, Any] = {"instrument": self.instrument} | self.settings | {"rate": rate, "noise": noise}
+            results.append(score(model, observe=report.observer() if self.report else None, **settings))
+            say(f"\n{results[-1].label}")
             show([row[1:-1] for row in tables.score_table(results[-1:])])
         if len(results) > 1:
-            common.say("")
+            say("")
             show([row[:-1] for row in tables.score_table(results, per_scene=False)])
 
         table = tables.score_table(results)
@@ -80,7 +95,7 @@ class Evaluate:
             (self.json, lambda: _to_json(results)),
             (self.csv, lambda: tables.to_csv(table)),
             (self.markdown, lambda: tables.to_markdown(table)),
-            (self.latex, lambda: tables.to_latex(table)),
+            (self.latex, lambda: tables.scores_to_latex(list(map(_with_work, results)))),
             (self.report, lambda: report.html(results)),
         ):
             if output is not None and jax.process_index() == 0:
@@ -93,7 +108,17 @@ def show(table: tables.Table) -> None:
         shown.add_column(Text(str(title)), justify="left" if isinstance(example, str) else "right", overflow="fold")
     for row in table[1:]:
         shown.add_row(*(Text(tables.cell_text(cell)) for cell in row))
-    common.console.print(shown)
+    with (console := Console()).capture() as text:
+        console.print(shown)
+    say(text.get().rstrip("\n"))
+
+
+def _with_work(scores: Scores) -> Scores:
+    """Only a network's work is fixed enough to count."""
+    if not scores.parameters:
+        return scores
+    work = multiply_adds(load(scores.model), rate=scores.settings.get("rate"))
+    return dataclasses.replace(scores, multiply_adds=sum(work))
 
 
 def _to_json(results: list[Scores]) -> str:
@@ -103,4 +128,4 @@ def _to_json(results: list[Scores]) -> str:
 
 
 def main(arguments: list[str]) -> None:
-    common.run(Evaluate, arguments, "evaluate")
+    options.run(Evaluate, arguments, "evaluate", instruments.simulation_groups(arguments))

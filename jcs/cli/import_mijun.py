@@ -2,11 +2,12 @@
 
 import dataclasses
 
-from jcs.cli import common
-from jcs.cli.common import Argument, Output
+from jcs.cli import options
+from jcs.cli.options import Argument, Output
+from jcs.cli.terminal import say
 from jcs.io.atomic import check_output
 from jcs.models.loading import save
-from jcs.models.mijun_import import import_mijun
+from jcs.models.mijun.importing import import_mijun
 
 
 @dataclasses.dataclass(frozen=True)
@@ -14,6 +15,7 @@ class ImportMiJUN:
     """Turn the MiJUN authors' checkpoint (.pth), or its state dict as .npz, into a model file."""
 
     checkpoint: Argument
+    """A .pth or .npz file."""
     output: Output
     """A .safetensors file."""
     stages: int = 5
@@ -25,10 +27,8 @@ class ImportMiJUN:
         check_output(self.output, inputs=[self.checkpoint], force=self.force)
         model, averaged = import_mijun(self.checkpoint, self.stages)
         save(model, self.output)
-        common.say(
-            f"Wrote {self.output}: MiJUN with {self.stages} stages, from the {'EMA' if averaged else 'plain'} weights"
-        )
+        say(f"Wrote {self.output}: MiJUN with {self.stages} stages, from the {'EMA' if averaged else 'plain'} weights")
 
 
 def main(arguments: list[str]) -> None:
-    common.run(ImportMiJUN, arguments, "import-mijun")
+    options.run(ImportMiJUN, arguments, "import-mijun")

@@ -2,7 +2,8 @@
 
 import dataclasses
 
-from jcs.cli import common
+from jcs.cli import options
+from jcs.cli.terminal import say
 from jcs.models.loading import SHIPPED, SOLVERS, load
 
 
@@ -12,10 +13,10 @@ class Models:
 
     def run(self) -> None:
         for name, summary in SHIPPED.items():
-            common.say(f"{name:13}{summary}; {load(name).parameter_count():,} parameters")
+            say(f"{name:13}{summary}; {load(name).parameter_count():,} parameters")
         for name, solver in SOLVERS.items():
-            common.say(f"{name:13}{solver.summary}; no weights")
+            say(f"{name:13}{solver.summary}; no weights")
 
 
 def main(arguments: list[str]) -> None:
-    common.run(Models, arguments, "models")
+    options.run(Models, arguments, "models")

@@ -5,15 +5,16 @@ from typing import Annotated
 
 import tyro
 
-from jcs.cli import common, complain
-from jcs.cli.common import Argument, Output, say
+from jcs.cli import options
+from jcs.cli.options import Argument, Output
+from jcs.cli.terminal import complain, say
 from jcs.errors import InputError
 from jcs.evaluation.display import Display
 from jcs.evaluation.page import scene_page
 from jcs.io.atomic import check_output, write_text
 from jcs.io.read import read_scene
 from jcs.io.scene import Scene
-from jcs.lab.values import Values, is_file, read_values
+from jcs.io.values import Values, is_file, read_values
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,8 +64,8 @@ class Show:
         scene = read_scene(self.input, variable=self.variable, band_axis=self.band_axis, bands=len(centres))
         if len(centres) != scene.channels:
             raise InputError(f"--wavelengths has {len(centres)} values for {scene.channels} bands: give one for each")
-        return dataclasses.replace(scene, wavelengths=centres)
+        return scene.replace(wavelengths=centres)
 
 
 def main(arguments: list[str]) -> None:
-    common.run(Show, arguments, "show")
+    options.run(Show, arguments, "show")

@@ -4,19 +4,18 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from jcs.cli import batch, common
-from jcs.cli.common import Argument, Output, say
-from jcs.cli.sensing import Sensing
+from jcs.cli import batch, instruments, options
+from jcs.cli.options import Argument, Output
+from jcs.cli.terminal import say
 from jcs.data.signals import is_picture
 from jcs.data.sources import find_scenes
-from jcs.io.atomic import check_output
+from jcs.io.atomic import Inputs, check_output
 from jcs.io.geotiff import is_geotiff
-from jcs.io.paths import split_variable
 from jcs.io.read import read_scene
-from jcs.measurement_file import check_suffix, save_measurement
 from jcs.models.loading import load
-from jcs.rasters import simulate_raster
-from jcs.simulation import simulate
+from jcs.pipeline.measurement_file import check_suffix, save_measurement
+from jcs.pipeline.rasters import simulate_raster
+from jcs.pipeline.simulation import simulate
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,15 +23,14 @@ class Simulate:
     """Measure an image, a cube, a GeoTIFF or a folder of them, and write measurement files."""
 
     input: Argument
+    """An image, a cube, a GeoTIFF or a folder of them."""
     output: Output
     """An .h5 file, or a folder for a folder of scenes."""
     model: str | None = None
     """Measure with this model's instrument. Default: the best shipped model's."""
-    rate: float | None = None
-    """Block sensing: measurements a pixel. Default: 0.1."""
-    noise: float | None = None
-    """Add Gaussian noise of this deviation."""
-    sensing: Sensing = Sensing()
+    instrument: str | None = None
+    """block, cassi, or a plugin's. Default: the one that the other options imply."""
+    settings: dict[str, Any] = dataclasses.field(default_factory=dict)
     seed: int = 0
     """Fixes the noise."""
     variable: str | None = None
@@ -40,34 +38,35 @@ class Simulate:
     band_axis: int | None = None
     """The axis of a cube's bands, where its shape leaves that open."""
     plugin: Path | None = None
-    """A Python file that defines your own model or operator."""
+    """A Python file that defines your own model, operator or instrument."""
     force: bool = False
     """Replace existing output."""
 
     def run(self) -> None:
-        common.run_plugin(self.plugin)
         model = None if self.model is None else load(self.model)
-        settings: dict[str, Any] = self.sensing.settings() | {"rate": self.rate, "noise": self.noise}
+        settings: dict[str, Any] = self.settings | {"instrument": self.instrument, "seed": self.seed}
+        others = [self.model, self.plugin, *instruments.files_among(self.settings)]
+        scenes = find_scenes(self.input) if self.input.is_dir() else [self.input]
+        is_folder = scenes != [self.input]
+        scenes = batch.without(scenes, others, self.input, self.output) if is_folder else scenes
+        inputs = Inputs([*scenes, *others])
 
         def measure(path: Path, output: Path) -> None:
-            check_output(output, inputs=[path, self.model, *self.sensing.files], force=self.force)
+            check_output(output, inputs=inputs, force=self.force)
             check_suffix(output)
             if is_geotiff(path):
-                with common.progress(path.name) as show:
-                    operator = simulate_raster(path, output, model, seed=self.seed, on_progress=show, **settings)
-                return say(f"Wrote {output}: {operator.summary}")
-            scene = read_scene(path, variable=self.variable, band_axis=self.band_axis, bands=settings["bands"] or 28)
-            measurement = simulate(scene, model, seed=self.seed, **settings)
+                return say(f"Wrote {output}: {simulate_raster(path, output, model, **settings).summary}")
+            scene = read_scene(path, variable=self.variable, band_axis=self.band_axis, bands=settings.get("bands", 28))
+            measurement = simulate(scene, model, **settings)
             save_measurement(output, measurement)
             made_up = is_picture(scene) and measurement.source.wavelengths is not None
             return say(f"Wrote {output}: {measurement.operator.summary}{', of a made-up cube' * made_up}")
 
-        scenes = find_scenes(self.input) if self.input.is_dir() else [self.input]
-        if scenes == [self.input]:
+        if not is_folder:
             return measure(self.input, self.output)
-        scenes = batch.without(scenes, (split_variable(file)[0] for file in self.sensing.files))
-        return batch.for_each(batch.outputs_in(self.output, scenes, self.input, lambda _: ".h5"), measure)
+        jobs = batch.outputs_in(self.output, scenes, self.input, lambda _: ".h5")
+        return batch.for_each(jobs, measure, inputs, self.force)
 
 
 def main(arguments: list[str]) -> None:
-    common.run(Simulate, arguments, "simulate")
+    options.run(Simulate, arguments, "simulate", instruments.simulation_groups(arguments))

@@ -1,21 +1,23 @@
 """jcs train: train a model from a config, any field of which can be set on the command line."""
 
 import argparse
-import time
 from pathlib import Path
 
 import tyro
 
-from jcs.cli.common import console, join_hosts, keep_freed_memory, parse, progress_bar, say
+from jcs.cli.options import parse, wants_help
+from jcs.cli.process import join_hosts, keep_freed_memory
+from jcs.cli.terminal import say
 from jcs.errors import InputError
 from jcs.models.loading import load
+from jcs.progress import counting
 from jcs.training.experiment import Experiment, load_experiment
 from jcs.training.loop import Progress, train
 
 # Short forms of --instrument.rate and so on.
 SHORTCUTS = ("rate", "matrix", "mask", "noise")
-# A log file gets a line this often, in seconds, in place of the progress bar.
-LOG_INTERVAL = 60
+# The run is counted in this many parts.
+PARTS = 10_000
 
 
 def main(arguments: list[str]) -> None:
@@ -31,7 +33,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--distributed", action="store_true", help="join the other hosts of a cluster job")
     options, overrides = parser.parse_known_args(arguments)
     if options.config is None and options.init is None:
-        if {"-h", "--help"} & set(overrides):
+        if wants_help(overrides):
             return parser.print_help()
         raise InputError("name a config, such as --config ssmnet.py")
     keep_freed_memory()
@@ -65,16 +67,10 @@ def expand_shortcut(word: str) -> str:
 
 
 def train_with_progress(experiment: Experiment, workdir: Path) -> None:
-    with progress_bar() as bar:
-        task = bar.add_task("compiling", total=1)
-        logged = -float("inf")
+    with counting("preparing and compiling", PARTS) as loop:
 
         def show(progress: Progress) -> None:
-            nonlocal logged
-            text = f"step {progress.step}, loss {progress.loss:.4g}"
-            bar.update(task, completed=progress.fraction, description=text)
-            if not console.is_terminal and time.monotonic() - logged > LOG_INTERVAL:
-                logged, left = time.monotonic(), bar.tasks[0].time_remaining
-                say(f"{text}, {progress.fraction:.0%} done" + (f", {left / 60:.0f} min left" if left else ""))
+            loop.description = f"step {progress.step}, loss {progress.loss:.4g}"
+            loop.done = round(PARTS * progress.fraction)
 
         train(experiment, workdir, say=say, on_step=show)

@@ -1,4 +1,4 @@
-"""The shipped `mijun-fast`: one network for any mask of 28 bands at step 2, clean or noisy.
+"""The shipped `mijun-fast`: one network for any rig, clean or noisy.
 
     python train.py --config mijun_fast.py --data CAVE --extra-data bsds500
     python train.py --init mijun-fast --mask mask.mat --data CAVE --minutes 10
@@ -12,8 +12,8 @@ from jcs.models import MiJUNFastConfig
 from jcs.training import Experiment, Loss, Optimiser
 
 config = Experiment(
-    model=MiJUNFastConfig(),
-    instrument=CassiConfig(shot_bits=10, noise=0.08, mask_error=0.5, vary_noise=True),
+    model=MiJUNFastConfig(bands=28),
+    instrument=CassiConfig(shot_bits=10, noise=0.08, mask_error=0.5, flaws=True, vary_noise=True, vary_rig=True),
     patches=Patches(size=64, row=4, shrink=0.75, relight=0.7, posterise=0.05, flatten=0.08),
     loss=Loss(charbonnier=1.0, rmse=0.5),
     optimiser=Optimiser(

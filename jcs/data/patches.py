@@ -10,7 +10,7 @@ from PIL import Image
 from jcs.config import Config
 from jcs.data.signals import Signal, resampling_matrix
 
-# The share of relit cubes whose light is a broad filter's. Narrower ones are left to jcs.lighting.
+# The share of relit cubes whose light is a broad filter's. A model fits narrower ones to the capture.
 FILTER_ODDS = 0.05
 
 

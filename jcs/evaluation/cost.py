@@ -12,7 +12,8 @@ import numpy as np
 from jcs.io.scene import Scene
 from jcs.jit import jit
 from jcs.models import Model
-from jcs.simulation import simulate
+from jcs.operators import readings
+from jcs.pipeline.simulation import simulate
 from jcs_kernels import default_implementation
 
 # For each state value: the decay, the input and the read-out.
@@ -54,10 +55,9 @@ def _solve(model: Model, y: Any, operator: Any) -> Any:
 
 
 def _problem(model: Model, size: int, settings: dict[str, Any]) -> tuple[np.ndarray, Any]:
-    size = model.fixed_tile or size
     measurement = simulate(Scene(np.full((size, size), 0.5, np.float32)), model, **settings)
-    y, operator, _ = measurement.operator.canonical(measurement.y[None])
-    return jax.device_put(model.accept(y, operator))
+    y, operator, _ = measurement.operator.canonical(readings.as_batch(measurement.y))
+    return jax.device_put((y, operator))
 
 
 def _count(jaxpr: Any) -> np.ndarray:

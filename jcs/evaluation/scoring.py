@@ -8,19 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from jcs.data.signals import Signal, as_signal, is_picture
+from jcs.data.signals import Signal, is_picture
 from jcs.data.sources import Source, open_source
 from jcs.errors import InputError
 from jcs.evaluation import metrics
 from jcs.evaluation.protocols import PROTOCOLS, Protocol
-from jcs.instruments import Instrument
+from jcs.instruments import Instrument, InstrumentConfig
 from jcs.io.scene import Scene
+from jcs.io.write import DIMMEST_PEAK
 from jcs.models import Model
 from jcs.models.loading import load
-from jcs.parallel import map_over_hosts
-from jcs.reconstruction import reconstruct
-from jcs.simulation import capture, choose_instrument
-from jcs.tiling import cover
+from jcs.pipeline.devices import map_over_hosts
+from jcs.pipeline.reconstruction import reconstruct
+from jcs.pipeline.simulation import choose_instrument
+from jcs.pipeline.tiling import cover
+from jcs.progress import track
 
 METRICS = {"psnr": "PSNR", "ssim": "SSIM", "ms_ssim": "MS-SSIM", "ws_psnr": "WS-PSNR", "sam": "SAM"}
 
@@ -59,23 +61,41 @@ def evaluate(
     data: Source | str | Path,
     *,
     protocol: str = "default",
+    peak: float | None = None,
     seed: int = 0,
     observe: Observer | None = None,
     **settings: Any,
 ) -> Scores:
-    """Score a model on a set's test scenes. `settings` are those of `simulate`, such as rate, mask or noise."""
+    """Measure, reconstruct and score each of a set's test scenes.
+
+    Args:
+        model: A model, its name or its path.
+        data: A folder, a file, or a set's name.
+        protocol: How to score; docs/evaluation.md defines each.
+        peak: The value of white, which scenes are divided by. Default: 1, or the set's own maximum if its data
+            leaves 0..1 or never reaches an eighth.
+        seed: Fixes the noise.
+        observe: Gets each scene's index, truth, estimate and wavelengths.
+        settings: Those of `simulate`, such as `rate`, `mask`, `noise` or `instrument`.
+
+    >>> evaluate("ssmnet-fast", "samples", rate=0.25).mean("psnr") > 29
+    True
+    """
     if protocol not in PROTOCOLS:
         raise InputError(f"there is no protocol '{protocol}': use one of {', '.join(PROTOCOLS)}")
     rules, network = PROTOCOLS[protocol], load(model)
     source = data if isinstance(data, Source) else open_source(str(data), "test")
     settings = {name: value for name, value in settings.items() if value is not None}
+    if not 0 < (white := peak_of(source) if peak is None else peak) < float("inf"):
+        raise InputError(f"peak must be positive, not {peak}")
 
     def score(network: Model, index: int) -> dict[str, Any]:
         scene = source[index]
+        scene = scene.replace(values=scene.values / np.float32(white))
         try:
             instrument = choose_instrument(scene, network, **settings)
             wavelengths = instrument.config.band_centres
-            truth = as_signal(scene, wavelengths, rules.luma)
+            truth = instrument.config.signal(scene, rules.luma)
             started = time.perf_counter()
             estimate = _estimate(truth, instrument, network, rules, seed + index)
             seconds = time.perf_counter() - started
@@ -88,19 +108,27 @@ def evaluate(
 
     items = map_over_hosts(score, network, range(len(source)))
     shown = {name: v if isinstance(v, int | float) else _short(v) for name, v in settings.items()}
-    return Scores(network.config.kind if model is network else str(model), source.description, protocol, shown, items)
+    name = network.config.kind if model is network else str(model)
+    return Scores(name, source.description, protocol, shown, items, white, network.parameter_count() or None)
+
+
+def peak_of(source: Source) -> float:
+    """The value that stands for white in a set."""
+    scenes = (source[index].values for index in track(range(len(source)), "reading scenes"))
+    lows, highs = zip(*((float(values.min()), float(values.max())) for values in scenes), strict=True)
+    return 1.0 if min(lows) >= 0 and DIMMEST_PEAK <= max(highs) <= 1 else max(*highs, -min(lows)) or 1.0
 
 
 def _estimate(truth: Signal, instrument: Instrument, model: Model, rules: Protocol, seed: int) -> Signal:
     def round_trip(signal: Signal, seed: int) -> Signal:
-        measurement = capture(Scene(signal, wavelengths=instrument.config.band_centres), instrument, seed)
+        measurement = instrument.capture(Scene(signal, wavelengths=instrument.config.band_centres), seed)
         return np.atleast_3d(reconstruct(measurement, model, clip=rules.clip))
 
     if rules.tile is None:
         return round_trip(truth, seed)
     height, width, _ = truth.shape
     padded = np.pad(truth, ((0, -height % rules.tile), (0, -width % rules.tile), (0, 0)))
-    for index, window in enumerate(cover(padded.shape, (rules.tile, rules.tile), 0)):
+    for index, (_, window) in enumerate(cover(padded.shape, (rules.tile, rules.tile), 0, (1, 1))):
         padded[window] = round_trip(padded[window], seed * 4099 + index)
     return padded[:height, :width]
 
@@ -117,4 +145,6 @@ def _metrics(estimate: Signal, truth: Signal, rules: Protocol, spectral: bool) -
 
 
 def _short(setting: Any) -> str:
+    if isinstance(setting, InstrumentConfig):
+        return setting.kind
     return Path(setting).name if isinstance(setting, str | Path) else f"array {np.shape(setting)}"

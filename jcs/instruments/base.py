@@ -87,6 +87,10 @@ class InstrumentConfig(Config):
         return {*cls.field_types(), *cls.pattern_options}
 
     @classmethod
+    def simulation_fields(cls) -> list[str]:
+        return [name for name in cls.field_types() if name not in cls.training_fields]
+
+    @classmethod
     def default(cls) -> Self:
         """For simulating, where nothing is learned."""
         return cls()
@@ -171,12 +175,12 @@ class Instrument(nnx.Module):
         leaves, structure = jax.tree.flatten(y)
         keys = [key] if len(leaves) == 1 else jax.random.split(key, len(leaves))
         noise = [self.config.noise * jax.random.normal(k, leaf.shape) for k, leaf in zip(keys, leaves, strict=True)]
-        return readings.add(y, structure.unflatten(noise)), self.config.noise**2
+        return readings.add(y, jax.tree.unflatten(structure, noise)), self.config.noise**2
 
     # Training
 
     def variants(self) -> list["Instrument"]:
-        """Training takes these in turn, and compiles a step for each config among them."""
+        """Training takes these in turn, and compiles a step for each distinct one."""
         return [self]
 
     def training_truth(self, x: Signals) -> Signals:

@@ -31,6 +31,10 @@ def split_variable(path: PathLike) -> tuple[Path, str | None]:
     return Path(path), None
 
 
+def with_variable(path: Path, variable: str | None) -> Path:
+    return path if variable is None else Path(f"{path}:{variable}")
+
+
 def envi_data(header: Path) -> Path | None:
     return next(_beside(header, [(header.stem, suffix) for suffix in ENVI_DATA_SUFFIXES]), None)
 

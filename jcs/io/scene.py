@@ -1,6 +1,6 @@
 """An image or spectral cube in memory, with what is needed to write it back as it came."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,9 @@ class Scene:
     @property
     def channels(self) -> int:
         return 1 if self.values.ndim == 2 else self.values.shape[2]
+
+    def replace(self, **changes: Any) -> "Scene":
+        return replace(self, **changes)
 
     @classmethod
     def from_array(cls, array: ArrayLike, wavelengths: ArrayLike | None = None, scale: float | None = None) -> "Scene":

@@ -1,11 +1,10 @@
 """Write a scene in the format that the path's suffix names."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from jcs.errors import InputError
+from jcs.errors import InputError, announce
 from jcs.io.atomic import atomic_output
 from jcs.io.containers import write_arrays, write_container
 from jcs.io.envi import write_envi
@@ -21,6 +20,9 @@ WRITERS = {
     **dict.fromkeys((".png", ".jpg", ".jpeg", ".bmp"), write_picture),
 }
 
+# Data that never reaches this share of white does not use the scale of 0 to 1.
+DIMMEST_PEAK = 1 / 8
+
 
 def check_format(path: PathLike, channels: int) -> None:
     """Raise the error that `write_scene` would, before any work is done."""
@@ -35,8 +37,19 @@ def check_format(path: PathLike, channels: int) -> None:
         )
 
 
-def is_picture_format(path: PathLike) -> bool:
-    return WRITERS.get(Path(path).suffix.lower()) is write_picture
+def fitted_to_format(
+    scene: Scene, path: PathLike, *, from_0_to_1: bool = False, is_data: np.ndarray | None = None
+) -> Scene:
+    """A picture holds 0..1, so a scene with no scale of its own is stretched to fit one."""
+    if WRITERS.get(Path(path).suffix.lower()) is not write_picture:
+        return scene
+    data = scene.values if is_data is None else scene.values[is_data.reshape(scene.values.shape)]
+    low, white = float(data.min(initial=0)), float(data.max(initial=0))
+    black = low if low < -0.5 * white else 0.0  # anything less is ringing, not a signed scene
+    if white == black or scene.dtype in ("bool", "uint8", "uint16") or from_0_to_1 and white >= DIMMEST_PEAK:
+        return scene
+    announce(f"{path} is stretched from {black:.4g} for black to {white:.4g} for white: .npy and .tif keep the values")
+    return scene.replace(values=(scene.values - black) / (white - black))
 
 
 def write_array(path: PathLike, array: np.ndarray, name: str) -> None:
@@ -56,11 +69,18 @@ def write_array(path: PathLike, array: np.ndarray, name: str) -> None:
 
 
 def write_scene(path: PathLike, scene: Scene) -> None:
-    """Write atomically, replacing any file that is there: call `check_output` first."""
+    """Write an image or cube, atomically.
+
+    Args:
+        path: Its suffix picks the format. A file that is there is replaced.
+        scene: What to write.
+
+    >>> write_scene("grey.png", Scene.from_array(np.full((4, 4), 0.5)))
+    """
     check_format(path, scene.channels)
     # Callers may hand over a device array, and wavelengths that are NumPy numbers.
     wavelengths = None if scene.wavelengths is None else tuple(map(float, scene.wavelengths))
     values = np.ascontiguousarray(scene.values, np.float32)
-    scene = replace(scene, values=values, scale=float(scene.scale), wavelengths=wavelengths)
+    scene = scene.replace(values=values, scale=float(scene.scale), wavelengths=wavelengths)
     with atomic_output(path) as temporary:
         WRITERS[temporary.suffix.lower()](temporary, scene)

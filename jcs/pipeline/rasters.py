@@ -38,8 +38,7 @@ def simulate_raster(
         output: The .h5 file, which is replaced if it exists.
         model, seed, settings: As for `simulate`.
 
-    >>> import jcs
-    >>> jcs.write_scene("scene.tif", jcs.read_scene(jcs.data.sources.sample_path("text")))
+    >>> write_scene("scene.tif", Scene.from_array(np.eye(64)))
     >>> simulate_raster("scene.tif", "scene.h5", rate=0.25).rate
     0.25
     >>> reconstruct_raster("scene.h5", "restored.tif", "tv")[0]
@@ -47,7 +46,9 @@ def simulate_raster(
     """
     camera = choose_instrument(Scene(np.zeros((1, 1), np.float32)), model, **settings)
     if (side := camera.operator((1, 1, camera.config.channels)).stream_unit) is None:
-        raise InputError(f"{path}: a raster is measured in blocks, not with {camera.config.kind}: leave its options out")
+        raise InputError(
+            f"{path}: a raster is measured in blocks, not with {camera.config.kind}: leave its options out"
+        )
     with open_raster(Path(path)) as raster:
         operator = camera.operator(raster.shape).replace(variance=camera.config.noise**2)
         height, width, _ = raster.shape
@@ -56,7 +57,10 @@ def simulate_raster(
         tiles = cover(raster.shape, (round_up(4 * TILE**2 // columns or 1, side), columns), 0, (side, side))
         source = SceneInfo(raster.dtype, raster.scale, metadata={"raster": raster.description()})
         with measurement_file.create(output, operator, source) as file:
-            y, chunks = file.create_dataset("y", operator.reading_shape, np.float32), (min(height, 128), min(width, TILE), 1)
+            y, chunks = (
+                file.create_dataset("y", operator.reading_shape, np.float32),
+                (min(height, 128), min(width, TILE), 1),
+            )
             gaps = file.create_dataset("nodata", raster.shape, bool, chunks=chunks, compression="gzip")
             for index, (_, window) in enumerate(track(tiles, "tiles")):
                 stored, valid = raster.read(window)
@@ -67,7 +71,9 @@ def simulate_raster(
     return operator
 
 
-def reconstruct_raster(path: str | Path, output: str | Path, model: Model | str | Path | None = None) -> tuple[str, float]:
+def reconstruct_raster(
+    path: str | Path, output: str | Path, model: Model | str | Path | None = None
+) -> tuple[str, float]:
     """From `simulate_raster`'s file to a GeoTIFF like its source. Returns the model's name and the residual.
 
     Args:
@@ -111,7 +117,9 @@ def reconstruct_raster(path: str | Path, output: str | Path, model: Model | str 
         whole, is_data = np.empty(operator.shape, np.float32), np.empty(operator.shape, bool)
         for window, stored, is_data[window] in pieces():
             whole[window] = with_nodata(stored, is_data[window], description["nodata"]) / source.scale
-        write_scene(output, fitted_to_format(dataclasses.replace(source, metadata={}).scene(whole), output, is_data))
+        write_scene(
+            output, fitted_to_format(dataclasses.replace(source, metadata={}).scene(whole), output, is_data=is_data)
+        )
     return model.config.kind, math.sqrt(energies[0] / max(energies[1], 1e-60))
 
 

@@ -1,13 +1,12 @@
 """From a measurement back to an image or cube."""
 
 import contextlib
-from collections.abc import Iterator
 from pathlib import Path
 
 import jax
 import numpy as np
 
-from jcs.errors import InputError, announce
+from jcs.errors import InputError, warn
 from jcs.instruments import InstrumentConfig, instrument_kinds
 from jcs.measurement import Measurement
 from jcs.models import Model
@@ -91,7 +90,7 @@ def checked_residual(measurement: Measurement, x: np.ndarray) -> float:
     y, share = readings.as_batch(measurement.y), residual(measurement, x)
     noise = np.sqrt(measurement.operator.mean_variance(y)[0] / (readings.dot(y, y)[0] / readings.count(y) or 1))
     if share > LARGE_RESIDUAL + (noise if measurement.noise_known else 0):
-        announce(
+        warn(
             f"the result leaves {share:.0%} of the measurement unexplained: unless it is that noisy, check the mask "
             "or matrix and its options"
         )
@@ -100,4 +99,7 @@ def checked_residual(measurement: Measurement, x: np.ndarray) -> float:
 
 def _length(y: Readings, operator: Operator) -> float:
     y, operator, _ = operator.canonical(y)
-    return float(sum(np.square(leaf, dtype=np.float64).sum() for leaf in jax.tree.leaves(operator.drop_left_out(y)))) ** 0.5
+    return (
+        float(sum(np.square(leaf, dtype=np.float64).sum() for leaf in jax.tree.leaves(operator.drop_left_out(y))))
+        ** 0.5
+    )

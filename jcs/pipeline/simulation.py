@@ -62,7 +62,7 @@ def choose_instrument(
     if not given:
         pattern = config.with_settings(**settings).initial_pattern() if pattern is None else pattern
         return config.build(pattern).changed(**settings)
-    pattern = config.with_settings(**settings).read_pattern(*given.values(), scene.values.shape[:2])
+    pattern = config.with_settings(**settings).read_pattern(given[min(given)], scene.values.shape[:2])
     built = config.build(pattern).changed(pattern, **settings | files)
     if built.pattern is None and not files:
         raise misfit_error(min(given), type(config))

@@ -34,7 +34,9 @@ def cover(size: Sequence[int], sides: Sequence[int], margin: int, units: Units, 
         _spans(length, side, round_up(margin, unit or 1), unit or 1, regular)
         for length, side, unit in zip(size, sides, units, strict=False)
     )
-    return [Tile((down, across), (core_down, core_across)) for down, core_down in rows for across, core_across in columns]
+    return [
+        Tile((down, across), (core_down, core_across)) for down, core_down in rows for across, core_across in columns
+    ]
 
 
 def even_sides(size: Sequence[int], largest: int, margin: int, units: Units) -> tuple[int, int]:

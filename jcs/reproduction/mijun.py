@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from jcs.errors import InputError
 from jcs.evaluation.preview import preview
 from jcs.evaluation.tables import Table
-from jcs.lab.rig import Rig
-from jcs.reconstruction import reconstruct
+from jcs.instruments.cassi.rig import Rig
+from jcs.pipeline.reconstruction import reconstruct
 from jcs.reproduction.study import Study, Variants, summary
 
 # The paper's PSNR on KAIST, by stages.

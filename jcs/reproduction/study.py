@@ -59,7 +59,7 @@ class Study:
         plan = self.plan
         small = plan.budget is not None or plan.steps is not None
         recipe = load_experiment(plan.config or (SMALL_PRESETS[paper.split("_")[0]] if small else paper))
-        if recipe.instrument.band_centres is not None:
+        if "mask" in recipe.instrument.field_types():
             instrument["mask"] = plan.mask
         recipe = recipe.replace(data=plan.data, val=plan.val, instrument=recipe.instrument.replace(**instrument))
         return recipe.replace(steps=plan.steps or recipe.steps)

@@ -1,13 +1,12 @@
 """Everything that defines a training run."""
 
-import runpy
 from pathlib import Path
 from typing import Literal
 
 import jax
 from flax import nnx
 
-from jcs.config import Config
+from jcs.config import Config, run_file
 from jcs.data.patches import Patches
 from jcs.errors import InputError
 from jcs.instruments import InstrumentConfig
@@ -70,7 +69,7 @@ def load_experiment(name: str | Path) -> Experiment:
     if not path.is_file():
         names = ", ".join(sorted(file.name for file in CONFIGS_FOLDER.glob("[!_]*.py")))
         raise InputError(f"{name}: no such config: give a path or one of {names}")
-    config = runpy.run_path(str(path)).get("config")
+    config = run_file(path).get("config")
     if not isinstance(config, Experiment):
         raise InputError(f"{path}: a config file must set config = Experiment(...)")
     return config

@@ -46,7 +46,18 @@ def train(
     say: Callable[[str], None] = lambda message: None,
     on_step: Callable[[Progress], None] = lambda progress: None,
 ) -> Model:
-    """Train in `workdir`, resuming if it holds this run already, and return the best model on validation."""
+    """Train a model, and return it as it was when it scored best on validation.
+
+    Args:
+        experiment: What to train, on what, and how.
+        workdir: The run's folder. If it holds this run already, the run resumes.
+        say: Gets each message.
+        on_step: Gets the step, the fraction done and the loss, after each step.
+
+    >>> from jcs.configs.ssmnet_short import config
+    >>> train(config.replace(steps=100), "run").config.kind  # doctest: +SKIP
+    'ssmnet'
+    """
     data = open_data(experiment)
     say(data.description)
     model, layout = initial_model(experiment, data), Layout(experiment)
@@ -70,7 +81,7 @@ class _Training:
         self.folder, self.curves, self.say = folder, curves, say
         state, self.seconds = initial_state(model, experiment), 0.0
         if latest := folder.restore("latest"):
-            state, self.seconds = from_checkpoint(latest, state)
+            state, self.seconds = from_checkpoint(latest, state, model)
             say(f"Resuming {folder.path} from step {state.step}")
         best = folder.restore("best")
         self.best_score = float(best["training"]["score"]) if best else -math.inf
@@ -91,7 +102,9 @@ class _Training:
         )
         if experiment.lighter_config and jax.default_backend() == "cpu":
             self.say(f"This recipe is meant for an accelerator: on a CPU, try --config {experiment.lighter_config}")
-        take_step, first_step = None, self.step
+        assert self.model.instrument is not None
+        variants, first_step = self.model.instrument.variants(), self.step
+        compiled: dict[int, Callable] = {}
         stream = batches(
             self.data.pools, experiment.patches, experiment.batch_size, experiment.seed, self.step, experiment.steps
         )
@@ -99,10 +112,13 @@ class _Training:
         for batch in stream:
             rate = experiment.optimiser.rate_at(self.fraction)
             arguments = (self.state, self.layout.shard(batch), np.float32(rate))
-            if take_step is None:  # compiled apart, so that it does not count as training time
-                take_step = make_step(self.model, experiment, self.layout).lower(*arguments).compile()
-                started = time.monotonic()
-            self.state, mean_loss = take_step(*arguments)
+            variant = variants[self.step % len(variants)]
+            if id(variant) not in compiled:  # apart, so that it does not count as training time
+                step = make_step(
+                    self.model, experiment, self.layout, None if variant is self.model.instrument else variant
+                )
+                compiled[id(variant)], started = step.lower(*arguments).compile(), time.monotonic()
+            self.state, mean_loss = compiled[id(variant)](*arguments)
             loss, elapsed = float(mean_loss), time.monotonic() - started
             self.step += 1
             elapsed, stop = _agree(elapsed, max(signals, default=0))

@@ -5,7 +5,7 @@ from jaxtyping import Array
 
 from jcs.config import Config
 from jcs.evaluation.metrics import ssim_maps
-from jcs.operators.base import Signals
+from jcs.operators.readings import Signals
 
 
 class Loss(Config, kind="loss"):

@@ -1,12 +1,14 @@
 """The optimiser and its learning-rate schedule."""
 
 import math
+from collections.abc import Collection
 from typing import Any, Literal
 
 import jax
 import optax
 
 from jcs.config import Config
+from jcs.layers.basic import is_kernel
 
 
 class Optimiser(Config, kind="optimiser"):
@@ -38,8 +40,8 @@ class Optimiser(Config, kind="optimiser"):
         rise = min(1, (progress + 0.01 * self.warmup) / self.warmup) if self.warmup else 1
         return self.learning_rate * decay * rise
 
-    def build(self) -> optax.GradientTransformation:
-        """Gives the step for a learning rate of 1."""
+    def build(self, sensing: Collection[str] = ()) -> optax.GradientTransformation:
+        """Gives the step for a learning rate of 1. `sensing` names the weights that `sensing_factor` is for."""
         kernels = optax.scale_by_adam() if self.method == "adam" else _muon()
         groups = {
             "kernel": optax.chain(kernels, optax.add_decayed_weights(self.weight_decay)),
@@ -47,14 +49,14 @@ class Optimiser(Config, kind="optimiser"):
             "sensing": optax.chain(optax.scale_by_adam(), optax.scale(self.sensing_factor)),
         }
         clip = optax.identity() if self.clip_norm is None else optax.clip_by_global_norm(self.clip_norm)
-        return optax.chain(clip, optax.partition(groups, _group_names), optax.scale(-1))
+        return optax.chain(clip, optax.partition(groups, lambda tree: _group_names(tree, sensing)), optax.scale(-1))
 
 
-def _group_names(parameters: dict[str, Any]) -> dict[str, str]:
+def _group_names(parameters: dict[str, Any], sensing: Collection[str]) -> dict[str, str]:
     def group(name: str, shape: tuple[int, ...]) -> str:
-        if name in ("instrument.pattern", "decoder"):
+        if name in sensing:
             return "sensing"
-        return "kernel" if name.endswith("kernel") and min(shape[-2:]) > 1 else "thin"
+        return "kernel" if is_kernel(name) and min(shape[-2:]) > 1 else "thin"
 
     return {name: group(name, value.shape) for name, value in parameters.items()}
 

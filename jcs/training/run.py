@@ -14,6 +14,8 @@ from jcs.config import from_dict
 from jcs.data.sources import has_splits
 from jcs.errors import InputError
 from jcs.io.run_folder import Checkpoint, RunFolder
+from jcs.models import Model
+from jcs.models.loading import with_current_names
 from jcs.training.experiment import Experiment
 from jcs.training.step import TrainState
 
@@ -56,10 +58,12 @@ def to_checkpoint(state: TrainState, seconds: float) -> Checkpoint:
     return {"weights": state.weights(), "training": rest | {"seconds": np.array(seconds)}}
 
 
-def from_checkpoint(checkpoint: Checkpoint, like: TrainState) -> tuple[TrainState, float]:
-    weights, training = checkpoint["weights"], checkpoint["training"]
-    rest = like._replace(buffers={}, averaged={})
-    state = jax.tree.unflatten(jax.tree.structure(rest), [training[name] for name in _named_leaves(rest)])
+def from_checkpoint(checkpoint: Checkpoint, like: TrainState, model: Model) -> tuple[TrainState, float]:
+    """Weights that the model has gained since, and their moments, start as they are in `like`."""
+    weights, training = (with_current_names(checkpoint[part], model.config) for part in ("weights", "training"))
+    weights, rest = model.with_stored_weights(weights).weights() | weights, like._replace(buffers={}, averaged={})
+    leaves = [training.get(name, start) for name, start in _named_leaves(rest).items()]
+    state = jax.tree.unflatten(jax.tree.structure(rest), leaves)
     buffers, averaged = ({name: weights[name] for name in part} for part in (like.buffers, like.averaged))
     return state._replace(buffers=buffers, averaged=averaged), float(training["seconds"])
 

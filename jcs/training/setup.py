@@ -6,8 +6,8 @@ import numpy as np
 from flax import nnx
 
 from jcs.data.patches import Patches
-from jcs.data.pipeline import ScenePool, draw_batch
-from jcs.data.signals import Signal, as_signal, is_picture
+from jcs.data.pipeline import ScenePool, draw_batch, usable_signal
+from jcs.data.signals import Signal, is_picture
 from jcs.data.sources import Source, has_splits, open_source
 from jcs.errors import InputError
 from jcs.models import Model
@@ -37,17 +37,18 @@ def open_data(experiment: Experiment) -> TrainingData:
         val = _subset(train, held_out, f"{len(held_out)} held out of them")
         train = _subset(train, sorted(set(range(len(train))) - set(held_out)), train.description)
 
-    wavelengths = experiment.instrument.band_centres
+    config = experiment.instrument
     sources = [train] + ([open_source(experiment.extra_data, "train")] if experiment.extra_data else [])
 
     def describe(source: Source) -> str:
-        made_up = wavelengths is not None and is_picture(source[0])
+        made_up = config.channels > 1 and usable_signal(source, 0, lambda scene: np.array(is_picture(scene)))
         return f"{'made-up cubes from ' if made_up else ''}{source.description}, {len(source)} scenes"
 
+    signal_of, grey = config.training_signal, config.channels == 1
     return TrainingData(
         f"Training on {' and '.join(map(describe, sources))}; validating on {val.description}",
-        [ScenePool(source, wavelengths, experiment.seed, experiment.extra_share) for source in sources],
-        [_middle(as_signal(val[index], wavelengths)) for index in _spread(len(val), len(val))],
+        [ScenePool(source, signal_of, grey, experiment.seed, experiment.extra_share) for source in sources],
+        [_middle(usable_signal(val, index, signal_of)) for index in _spread(len(val), len(val))],
     )
 
 
@@ -66,12 +67,7 @@ def initial_model(experiment: Experiment, data: TrainingData) -> Model:
     kept = old.stored_pattern if old and same_pattern else None
     pattern = config.initial_pattern(examples, experiment.seed) if kept is None else kept
     model = experiment.model.build(config.build(pattern), nnx.Rngs(experiment.seed))
-    if donor is None:
-        return model
-    fresh = ("instrument.pattern", *(() if same_pattern else model.tied_to_pattern))
-    weights = {name: weight for name, weight in donor.weights().items() if name not in fresh}
-    weights |= {name: weight for name, weight in model.weights().items() if name in fresh}
-    return model.with_weights(weights)
+    return model if donor is None else model.adapted_from(donor, same_pattern)
 
 
 def _spread(total: int, count: int) -> list[int]:

@@ -11,7 +11,9 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jcs.errors import InputError
+from jcs.instruments import Instrument
 from jcs.jit import jit
+from jcs.layers.basic import SensingParam, is_kernel
 from jcs.models import Model
 from jcs.training.experiment import Experiment
 
@@ -41,7 +43,7 @@ def initial_state(model: Model, experiment: Experiment) -> TrainState:
     if not parameters:
         raise InputError(f"{model.config.kind} has no weights to train")
     buffers = {name: value for name, value in model.weights().items() if name not in parameters}
-    optimiser = jax.jit(experiment.optimiser.build().init)(parameters)
+    optimiser = jax.jit(experiment.optimiser.build(model.weights(SensingParam)).init)(parameters)
     return jax.device_get(TrainState(np.int32(0), parameters, buffers, parameters, optimiser, np.int32(0)))
 
 
@@ -71,18 +73,28 @@ class Layout:
         return jax.make_array_from_callback(array.shape, NamedSharding(self.mesh, spec), array.__getitem__)
 
 
-def make_step(model: Model, experiment: Experiment, layout: Layout) -> jax.stages.Wrapped:
-    """Returns step(state, batch, learning_rate) -> (state, loss). A step that is not finite changes no weight."""
-    optimiser = experiment.optimiser.build()
+def make_step(
+    model: Model, experiment: Experiment, layout: Layout, variant: Instrument | None = None
+) -> jax.stages.Wrapped:
+    """Returns step(state, batch, learning_rate) -> (state, loss). A step that is not finite changes no weight.
+
+    A `variant` measures in place of the model's own instrument.
+    """
+    optimiser = experiment.optimiser.build(model.weights(SensingParam))
     template = nnx.clone(model)
     template.eval() if experiment.freeze_statistics else template.train()
     template.set_attributes(nnx.BatchNorm, axis_name=AXIS, raise_if_not_found=False)
 
     def loss_of(parameters: Weights, buffers: Weights, x: Array, keys: PRNGKeyArray) -> tuple[Array, Weights]:
-        working = {k: w.astype(experiment.precision) if k.endswith("kernel") else w for k, w in parameters.items()}
+        working = {k: w.astype(experiment.precision) if is_kernel(k) else w for k, w in parameters.items()}
         network = template.with_weights(working | buffers)
-        assert network.instrument is not None
-        estimate = network(*network.instrument.measure_for_training(x, keys))
+        instrument = variant or network.instrument
+        assert instrument is not None
+        x = instrument.training_truth(x)
+        y, operator = instrument.measure_for_training(x, keys)
+        # With no exposure step, so that the network learns a range of brightness.
+        y, operator, restore = operator.canonical(y)
+        estimate = restore(network.solve(y, operator))
         return experiment.loss(estimate, x), {k: w for k, w in network.weights().items() if k in buffers}
 
     def step(state: TrainState, batch: Batch, learning_rate: Array) -> tuple[TrainState, Array]:

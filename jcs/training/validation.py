@@ -16,9 +16,8 @@ from jcs.evaluation.preview import preview
 from jcs.io.atomic import write_text
 from jcs.io.scene import Scene
 from jcs.models import Model
-from jcs.parallel import map_over_devices
-from jcs.reconstruction import reconstruct
-from jcs.simulation import capture
+from jcs.pipeline.devices import map_over_devices
+from jcs.pipeline.reconstruction import reconstruct
 
 SAMPLE_IMAGES = 3
 HISTORY = "validation.csv"
@@ -66,7 +65,7 @@ def validate(model: Model, scenes: Sequence[Signal], curves: Curves, step: int, 
     wavelengths = instrument.config.band_centres
 
     def estimate(model: Model, index: int) -> Signal:
-        measurement = capture(Scene(scenes[index], wavelengths=wavelengths), instrument, seed=index)
+        measurement = instrument.capture(Scene(scenes[index], wavelengths=wavelengths), seed=index)
         return np.atleast_3d(reconstruct(measurement, model))
 
     estimates = map_over_devices(estimate, model, range(len(scenes)))

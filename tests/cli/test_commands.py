@@ -10,11 +10,11 @@ from PIL import Image
 from scipy.io import loadmat
 
 import jcs
-import jcs.reconstruction
 from jcs.cli import COMMANDS, main
 from jcs.config import from_dict
 from jcs.io.run_folder import RunFolder
 from jcs.io.scene import Scene
+from jcs.pipeline import solving
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "v1"
 
@@ -74,8 +74,8 @@ def test_a_folder_of_mixed_sizes_compiles_a_few_times_and_survives_a_bad_file(jc
     Path("in/Thumbs.db").write_bytes(b"stray")
     jcs_command("simulate", "in", "-o", "measured")
     Path("measured/3.h5").write_bytes(b"damaged")
-    shapes, solve = set(), jcs.reconstruction._solve
-    monkeypatch.setattr(jcs.reconstruction, "_solve", lambda m, y, a: shapes.add(y.shape) or solve(m, y, a))
+    shapes, solve = set(), solving.solve
+    monkeypatch.setattr(solving, "solve", lambda m, y, *rest: shapes.add(y.shape) or solve(m, y, *rest))
     assert main(["reconstruct", "measured", "-o", "out"]) == 1
     assert len(shapes) == 1 and len(list(Path("out").iterdir())) == 6
     assert np.abs(jcs.read_scene("out/6.png").values - jcs.read_scene("in/6.png").values).mean() < 0.08
@@ -93,7 +93,7 @@ def test_a_folder_of_mixed_sizes_compiles_a_few_times_and_survives_a_bad_file(jc
         ("reconstruct m.h5 -o m.h5 --force", "is an input"),
         ("reconstruct m.h5 -o cut.h5", "--force"),
         ("reconstruct m.h5 -o o.png --model nothing", "no such model"),
-        ("reconstruct m.h5 -o o.png --model gap-tv", "reconstructs cassi"),
+        ("reconstruct m.h5 -o o.png --model mijun-fast", "reconstructs cassi"),
         ("reconstruct m.h5 -o o.png --mask a.npy", "its own operator"),
         ("reconstruct a.npy -o o.png", "--mask"),
         ("reconstruct m.h5 -o o.png --colour", "--colour"),

@@ -9,7 +9,10 @@ from jcs.io.scene import Scene
 
 
 def test_a_resumed_stream_repeats_the_unbroken_one():
-    pools, patches = [pipeline.ScenePool(open_source("samples"), None, 0)], Patches(size=24, rotate=0.5, zoom=0.5)
+    pools, patches = (
+        [pipeline.ScenePool(open_source("samples"), as_grey, True, 0)],
+        Patches(size=24, rotate=0.5, zoom=0.5),
+    )
     whole, resumed = (list(pipeline.batches(pools, patches, 3, 7, start, 5)) for start in (0, 3))
     np.testing.assert_array_equal(whole[3:], resumed)
     assert not np.array_equal(whole[0], whole[1])
@@ -26,7 +29,7 @@ def test_geometric_changes_bring_in_no_border(change, size):
 def test_a_large_set_is_covered_without_being_held(monkeypatch):
     monkeypatch.setattr(pipeline, "CACHE_BYTES", 4 * 4 * 8 * 8)
     source = Source("numbered", [""] * 50, lambda index: Scene(np.full((8, 8), index, np.float32)))
-    pool = pipeline.ScenePool(source, None, 0)
+    pool = pipeline.ScenePool(source, as_grey, True, 0)
     seen = {int(patch[0, 0, 0]) for i in range(100) for patch in pipeline.draw_batch([pool], Patches(size=4), 8, 0, i)}
     assert len(seen) == 50 and pool.decode.cache_info().currsize < 10
 

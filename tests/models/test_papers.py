@@ -10,7 +10,7 @@ from jcs.config import from_dict
 from jcs.evaluation.cost import multiply_adds
 from jcs.instruments import CassiConfig
 from jcs.models import MiJUNConfig
-from jcs.models.mijun_import import RELEASED, import_mijun, with_averages
+from jcs.models.mijun.importing import RELEASED, import_mijun, with_averages
 from jcs.reproduction import mijun, ssmnet
 from jcs.training.experiment import CONFIGS_FOLDER, load_experiment
 from jcs.training.step import Layout, initial_state, make_step

@@ -8,7 +8,7 @@ import jcs
 from jcs.data.sources import sample_path
 from jcs.evaluation.metrics import psnr
 from jcs.models.loading import WEIGHTS_FOLDER
-from jcs.reconstruction import choose_model
+from jcs.pipeline.reconstruction import choose_model
 
 PINNED = {"ssmnet": 25.72, "ssmnet-fast": 25.9, "mijun-fast": 29.2}
 
@@ -48,7 +48,8 @@ def test_the_best_model_that_fits_is_chosen(photo, cube):
         "tv": jcs.simulate(photo, matrix=own),
     }
     assert [choose_model(measurement)[0] for measurement in measurements.values()] == list(measurements)
-    assert choose_model(jcs.simulate(cube[:8, :8], step=1))[0] == "tv"
+    assert choose_model(jcs.simulate(cube[:8, :8], step=1))[0] == "mijun-fast"
+    assert choose_model(jcs.simulate(cube[:8, :8, :5], step=1))[0] == "tv"
     with pytest.raises(jcs.InputError, match="another matrix"):
         jcs.reconstruct(measurements["tv"], "ssmnet-fast")
     with pytest.raises(jcs.InputError, match="reconstructs block"):
@@ -115,8 +116,9 @@ def test_light_with_sharp_lines_is_followed(light, cube):
     assert np.linalg.norm(network - scene) < np.linalg.norm(solver - scene) < 0.3 * np.linalg.norm(scene)
 
 
-def test_a_flat_field_is_exact_and_a_speck_on_it_is_kept(cube):
+def test_a_speck_on_a_flat_field_is_kept(cube):
     flat = np.full_like(cube, np.linspace(0.2, 0.5, 28))
-    assert score(flat, "mijun-fast") > 90
     flat[43:45, 43:45] += 0.3
-    assert (jcs.reconstruct(jcs.simulate(flat))[43:45, 43:45] - flat[0, 0]).mean() > 0.1
+    estimate = jcs.reconstruct(jcs.simulate(flat))
+    assert (estimate[43:45, 43:45] - flat[0, 0]).mean() > 0.1
+    assert np.abs(estimate[:24] - flat[:24]).mean() < 0.005

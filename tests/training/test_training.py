@@ -17,10 +17,10 @@ import pytest
 import jcs
 from jcs.data.patches import Patches
 from jcs.instruments import CassiConfig
+from jcs.instruments.block.matrices import graded_matrix
 from jcs.io.run_folder import RunFolder
 from jcs.models import MiJUNFastConfig, SSMNetFastConfig
 from jcs.models.loading import save
-from jcs.operators.matrices import graded_matrix
 from jcs.training.experiment import load_experiment
 from jcs.training.run import claim
 from jcs.training.setup import initial_model, open_data

@@ -95,7 +95,9 @@ class BlockCameraConfig(InstrumentConfig, OwnMatrix, kind="block"):
         )
 
     def build(self, pattern: np.ndarray | None) -> "BlockCamera":
-        if self.training_rates and self.matrix is None and pattern is not None and pattern.dtype == np.int8:  # from `compact_pattern`
+        if (
+            self.training_rates and self.matrix is None and pattern is not None and pattern.dtype == np.int8
+        ):  # from `compact_pattern`
             pattern = pattern / np.linalg.norm(pattern, axis=1, keepdims=True)
         return BlockCamera(self, pattern, learned=self.learn and self.matrix is None)
 

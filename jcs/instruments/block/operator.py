@@ -16,7 +16,7 @@ from jcs.layers.blocks import cosines, dct_matrix, from_blocks, to_blocks
 from jcs.operators.base import Operator, Shape, Window, einsum, static
 from jcs.operators.readings import PerSignal, Signals, array_module, per_signal, safe_divide
 
-BlockReadings = Float[Array, "batch rows columns channels measurements"]
+BlockReadings = Float[Any, "batch rows columns channels measurements"]
 Pairs = Literal["none", "adjacent", "halves"]
 
 

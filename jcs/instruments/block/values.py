@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from jcs.errors import InputError, announce
+from jcs.errors import InputError, announce, warn
 from jcs.instruments.block.operator import BlockOperator
 from jcs.instruments.block.patterns import OwnMatrix, is_square, read_matrix
 from jcs.instruments.block.plausibility import MOST_BLOCKS, explain, seams
@@ -118,7 +118,7 @@ def _check_plausible(y: np.ndarray, operator: BlockOperator) -> None:
     found = explain(values, operator.matrix)
     shuffled = explain(np.random.default_rng(0).permutation(values, axis=1), operator.matrix)
     if found.surprise > shuffled.surprise - CLEARLY_LIKELIER / 2:
-        announce(
+        warn(
             "the values look like noise to this matrix: check that it is the right one, is not transposed, and has "
             "its patterns in the values' order"
         )
@@ -126,7 +126,7 @@ def _check_plausible(y: np.ndarray, operator: BlockOperator) -> None:
         blocks = found.blocks.reshape(*grid.shape[:2], *found.blocks.shape[1:])
         others = [blocks.mT, blocks.reshape(grid.shape[1], -1, *blocks.shape[2:]).swapaxes(0, 1).mT]
         if min(map(seams, others)) < 0.8 * seams(blocks):
-            announce("the blocks would join better with their pixels in the other order: check --column-major")
+            warn("the blocks would join better with their pixels in the other order: check --column-major")
 
 
 def _on_grid(y: np.ndarray, rows: int, columns: int, patterns: int, column_major: bool) -> np.ndarray:

@@ -74,7 +74,9 @@ class CassiConfig(InstrumentConfig, Optics, kind="cassi"):
     def signal(self, scene: Scene, luma: Luma = "full") -> Signal:
         unlabelled = not is_picture(scene) and scene.wavelengths is None and self.wavelengths is None
         if unlabelled and scene.channels != self.bands:
-            announce(f"a cube has no wavelengths, so its {scene.channels} bands are taken to span the rig's {self.bands}")
+            announce(
+                f"a cube has no wavelengths, so its {scene.channels} bands are taken to span the rig's {self.bands}"
+            )
             scene = scene.replace(wavelengths=default_wavelengths(scene.channels))
         return super().signal(scene, luma)
 

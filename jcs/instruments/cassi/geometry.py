@@ -65,7 +65,9 @@ class Optics(Config):
                 raise InputError(f"{name} must be {bands} numbers, one per band, not {len(values)}")
         offsets = offsets or tuple((self.step or step or STANDARD_STEP) * band for band in range(bands))
         if not (1 < bands <= MAX_BANDS and 0 < np.ptp(offsets) <= MAX_SPREAD):
-            raise InputError(f"the rig needs 2 to {MAX_BANDS} bands, and a step that spreads them by up to {MAX_SPREAD}")
+            raise InputError(
+                f"the rig needs 2 to {MAX_BANDS} bands, and a step that spreads them by up to {MAX_SPREAD}"
+            )
         return Geometry(offsets, next(given for given in (self.axis, axis, 1) if given is not None), wavelengths)
 
 

@@ -19,7 +19,7 @@ from jcs.operators.base import Operator, Window, static
 from jcs.operators.readings import PerSignal, Signals, array_module, safe_divide
 
 Planes = Float[Array, "batch bands height width"]
-Captures = Float[Array, "batch sensor_height sensor_width"]
+Captures = Float[Any, "batch sensor_height sensor_width"]
 
 # Averaging this many rows, each with its own stretch of mask, evens the code out.
 EVEN_ROWS = 16

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from jcs.errors import InputError, announce
+from jcs.errors import InputError, announce, warn
 from jcs.instruments.cassi.alignment import Alignment, align, better_step
 from jcs.instruments.cassi.geometry import Geometry, Optics, infer_geometry
 from jcs.instruments.cassi.masks import Masks, adjusted, as_transmissions, read_masks
@@ -145,9 +145,9 @@ class Rig(Reader, Optics, kind="rig"):
             announce("the capture is bright where the mask is dark, so the mask is inverted: --mask-open overrules it")
             rig = rig.changed(mask_open="dark")
         elif found.inverted or not found.found:
-            announce("the capture does not fit the mask: check the files and --step, or run jcs calibrate")
+            warn("the capture does not fit the mask: check the files and --step, or run jcs calibrate")
         if found.found and found.misplaced:  # more than a fraction is for the user to accept, through calibrate
-            announce(f"the capture does not fit the mask, which is off by {found.offset} pixels: run jcs calibrate")
+            warn(f"the capture does not fit the mask, which is off by {found.offset} pixels: run jcs calibrate")
         elif self.mask_blur is None and (found.blur or any(found.fraction)):
             down, across = np.add(self.mask_offset or (0, 0), found.fraction).round(2).tolist()
             announce(

@@ -101,7 +101,10 @@ class TV(Solver):
         strengths = np.array((1 + np.arange(spectra.shape[1])) ** -config.decay, np.float32)
         weighted = InBasis.of(shots, spectra * strengths[:, None])
         masks, light_power = MaskStatistics.of(weighted), (light**2).mean(2)[..., None, None]
-        gram, power = masks.power * (masks.transfer.sum(1, keepdims=True) + 0.003 * light_power), masks.power * light_power
+        gram, power = (
+            masks.power * (masks.transfer.sum(1, keepdims=True) + 0.003 * light_power),
+            masks.power * light_power,
+        )
         noise = jnp.sqrt(views.variance.mean((1, 2, 3), keepdims=True) + 1e-20)
         kept = 1.0 if views.left_out is None else ~views.left_out
         start = posterior_mean(InBasis.of(shots, spectra), views.y, Prior.natural(len(strengths)), 20)

@@ -4,10 +4,11 @@ import jax
 import numpy as np
 import pytest
 
-from jcs.operators import BlockOperator, CassiOperator, adjoint_error
-from jcs.operators.matrices import differentiable_nested_matrix, graded_matrix, natural_variances, nested_matrix
+from jcs.instruments import BlockOperator, CassiOperator
+from jcs.instruments.block.matrices import differentiable_nested_matrix, graded_matrix, natural_variances, nested_matrix
+from jcs.instruments.cassi.spectral_basis import InBasis, smooth_spectra
+from jcs.operators import adjoint_error
 from jcs.operators.noise import shot_noise
-from jcs.operators.spectral_basis import InBasis, smooth_spectra
 
 
 def random_block(seed):
@@ -74,10 +75,10 @@ def test_projection_explains_the_capture_where_the_mask_is_zero():
 @pytest.mark.parametrize("seed", [4, 6])
 def test_a_spectral_basis_only_changes_the_unknowns(seed):
     operator, x = random_cassi(seed)
-    problem = InBasis(operator, smooth_spectra(x.shape[2], 2))
+    problem = InBasis.of([operator], smooth_spectra(x.shape[2], 2))
     z = np.float32(x[..., :2].transpose(2, 0, 1)[None])
     y = jax.jit(problem.forward)(z)
-    np.testing.assert_allclose(y[0], operator.measure(x[..., :2] @ problem.basis), atol=1e-5)
+    np.testing.assert_allclose(y[0, 0], operator.measure(x[..., :2] @ problem.basis[0]), atol=1e-5)
     assert np.vdot(z, jax.jit(problem.adjoint)(y)) == pytest.approx(np.vdot(y, y), rel=1e-4)
 
 
