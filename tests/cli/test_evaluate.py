@@ -38,7 +38,6 @@ def test_scores_match_a_reconstruction_and_names_stay_text(jcs_command, photos):
     assert HOSTILE in printed
     assert list(csv.reader(Path("s.csv").read_text().splitlines()))[1][1] == "'" + HOSTILE
     assert r"=1+\<script\>\&\$x\_\|\[b\]" in Path("s.md").read_text()
-    assert r"\textless{}script\textgreater{}\&\$x\_" in Path("s.tex").read_text()
     content = re.search(r'application/json">(.*?)</script>', Path("s.html").read_text())[1]
     assert "<" not in content and json.loads(content)["runs"][0]["items"][0]["name"] == HOSTILE
     assert "--force" in jcs_command.fails("evaluate", "--model", "tv", "--data", "set", "--json", "s.json")

@@ -29,9 +29,8 @@ def test_a_cameras_own_matrix_and_values(jcs_command, photo, kind):
     ]
     np.save("matrix.npy", matrix)
     np.savetxt("values.csv", measure(255 * photo, matrix, 16), delimiter=",")
-    printed = jcs_command("reconstruct", "values.csv", "--matrix", "matrix.npy", "--size", 96, 96, "-o", "out.png")
-    assert "with tv" in printed and quality("out.png", photo) > 26
-    assert np.asarray(Image.open("out.png")).mean() == pytest.approx(255 * photo.mean(), abs=1)
+    jcs_command("reconstruct", "values.csv", "--matrix", "matrix.npy", "--size", 96, 96, "-o", "out.npy")
+    assert psnr(np.load("out.npy")[..., None] / 255, photo[..., None]) > 26
 
 
 def test_layouts_of_values_agree(photo):

@@ -66,8 +66,8 @@ class BlockCameraConfig(InstrumentConfig, OwnMatrix, kind="block"):
         return settings.keys() <= {"rate", "noise"}
 
     def lends_pattern(self, settings: dict[str, Any]) -> bool:
-        same_rate = self.rows(self.rate) == self.rows(settings.get("rate", BlockCameraConfig.rate))
-        return same_rate or self.training_rates is not None
+        wanted = self.replace(rate=settings.get("rate", BlockCameraConfig.rate))
+        return self.training_rates is not None or self.rows(self.rate) == self.rows(wanted.rate)
 
     def read_pattern(self, source: Values, scene_size: Sequence[int] | None = None) -> np.ndarray:
         return read_matrix(source)

@@ -16,8 +16,8 @@ from jcs.operators.base import einsum
 
 Spectra = Float[Array, "batch bands"]
 
-# The share of a scene's mean spectrum that smooth ones may miss. CAVE's daylit scenes reach 0.035.
-ROUGHNESS = 0.04
+# The share of a mean spectrum that smooth ones may miss. Vivid daylit scenes reach 0.05; a narrow filter, 0.09.
+ROUGHNESS = 0.06
 # How many times its own error that share must be.
 CERTAINTY = 4
 # No band is taken to be darker than this share of the brightest.

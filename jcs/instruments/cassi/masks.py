@@ -27,7 +27,11 @@ def read_masks(source: Values, bands: int | None = None, shots: int = 1) -> Mask
     masks = masks[None] if shots == 1 else masks
     if masks.ndim not in (3, 4):
         raise InputError(f"a mask is 2-D or 3-D, and this one has shape {masks.shape[1:]}")
-    return np.stack([bands_last(mask, bands=bands) for mask in masks]) if masks.ndim == 4 else masks[..., None]
+    if masks.ndim == 3:
+        return masks[..., None]
+    # A mask has fewer bands than pixels across.
+    axis = None if bands in masks.shape[1::2] else 0 if masks.shape[1] < masks.shape[3] else 2
+    return np.stack([bands_last(mask, axis, bands) for mask in masks])
 
 
 def as_transmissions(masks: Masks) -> Masks:
