@@ -49,10 +49,6 @@ class Stacked(Operator, kind="stacked"):
     def with_variances(self, variances: Readings) -> Self:
         return self.of(*(part.with_variances(own) for part, own in self._each(variances)))
 
-    def local_light(self, y: Readings) -> Readings | None:
-        lights = tuple(part.local_light(own) for part, own in self._each(y))
-        return None if any(light is None for light in lights) else lights
-
     def preconditioner(self, y: Readings, damping: Any = 0.0) -> Callable[[Readings], Readings]:
         parts = [part.preconditioner(own, damping) for part, own in self._each(y)]
         return lambda v: tuple(precondition(own) for precondition, own in zip(parts, v, strict=True))

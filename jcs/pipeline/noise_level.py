@@ -15,7 +15,7 @@ from jcs.jit import jit
 from jcs.measurement import Measurement
 from jcs.models import Model
 from jcs.models.loading import load
-from jcs.operators import Operator, readings
+from jcs.operators import Operator, Stacked, readings
 from jcs.operators.readings import Readings
 from jcs.pipeline.solving import solve
 from jcs.pipeline.tiling import cover, round_up
@@ -45,17 +45,19 @@ def estimate_noise(measurement: Measurement, model: Model | str | Path) -> Measu
     >>> 0.02 < float(np.sqrt(estimate_noise(noisy, "ssmnet-fast").operator.variance)) < 0.2
     True
     """
-    model, y = load(model), readings.as_batch(measurement.y)
-    trial = _Trial(model, y, measurement.operator)
+    y, operator = readings.as_batch(measurement.y), measurement.operator
+    ys, parts = (y, operator.parts) if isinstance(operator, Stacked) else ((y,), (operator,))
+    trial = _Trial(load(model), ys[0], parts[0])
     level, power = trial.best() if trial.unit > 0 else (0.0, 0)
-    variances = trial.variances(y, measurement.operator, level, power)
-    variances = jax.tree.map(
-        lambda leaf, variance: variance[0] if variance.ndim == leaf.ndim else variance, y, variances
+    # Parts of one kind share a sensor. Any other keeps the noise that it states.
+    parts = tuple(
+        trial.applied(own, part, level, power) if part.kind == parts[0].kind else part
+        for own, part in zip(ys, parts, strict=True)
     )
-    operator = measurement.operator.with_variances(variances)
-    deviation = float(np.sqrt(operator.mean_variance(y)[0]))
+    deviation = float(np.sqrt(parts[0].mean_variance(ys[0])[0]))
     growth = ", growing with the light" * (power > 0)
     announce(f"the noise's standard deviation is estimated as {deviation:.3g}{growth}: --noise sets it")
+    operator = Stacked.of(*parts) if isinstance(operator, Stacked) else parts[0]
     return measurement.replace(operator=operator, noise_known=True)
 
 
@@ -113,10 +115,11 @@ class _Trial:
         errors = [misses[group].mean() / max(freedom[group].mean(), 1e-6) ** 2 for group in self.groups]
         return float(np.mean(np.log(np.add(errors, 1e-300))))
 
-    def variances(self, y: Readings, operator: Operator, level: float, power: int) -> Readings:
-        """For the whole measurement, as it was given."""
+    def applied(self, y: Readings, operator: Operator, level: float, power: int) -> Operator:
+        """The whole measurement's operator, as it was given, with this noise."""
         light = _local_light(operator, y) if power else None
-        return _where_kept(y, operator, self._variance(level / self.growth**0.5, power, light))
+        variances = _where_kept(y, operator, self._variance(level / self.growth**0.5, power, light))
+        return operator.with_variances(jax.tree.map(lambda own, v: v[0] if v.ndim == own.ndim else v, y, variances))
 
     def _variance(self, level: float, power: int, light: Readings | None) -> Readings:
         variance = (level * self.unit) ** 2

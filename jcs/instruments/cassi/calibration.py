@@ -12,7 +12,6 @@ from jcs.instruments.cassi.operator import CassiOperator
 from jcs.instruments.cassi.rig import Rig
 from jcs.instruments.cassi.spectral_basis import smooth_spectra
 from jcs.io.values import Values
-from jcs.jit import jit
 from jcs.progress import track
 
 # A scene with less tilt than this is too white to overrule the direction given.
@@ -71,7 +70,7 @@ def calibrate(captures: Sequence[Values], rig: Rig, *, bluish: bool = False) -> 
 
 def _red_tilt(y: np.ndarray, operator: CassiOperator) -> float:
     """The slope of a lit patch's spectrum relative to its level, averaged over the patches."""
-    cube = np.asarray(_rough_estimate(operator, y[None] / (np.abs(y).max() or 1)))[0]
+    cube = operator.rough_cube(y)
     side = min(16, *cube.shape[:2])
     rows, columns, bands = len(cube) // side, cube.shape[1] // side, cube.shape[2]
     spectra = cube[: rows * side, : columns * side].reshape(rows, side, columns, side, bands).mean((1, 3))
@@ -79,6 +78,3 @@ def _red_tilt(y: np.ndarray, operator: CassiOperator) -> float:
     blueness = np.array([1, 0, 2])[: len(waves)] @ waves  # natural spectra rise most steeply towards their red end
     lit = level > 0.3 * level.mean()
     return float(-np.mean(blueness[lit] / level[lit]))
-
-
-_rough_estimate = jit(CassiOperator.rough_estimate)

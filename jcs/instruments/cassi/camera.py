@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Collection, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import jax
 import jax.numpy as jnp
@@ -18,8 +18,10 @@ from jcs.instruments.cassi.geometry import STANDARD_STEP, Geometry, Optics, chec
 from jcs.instruments.cassi.masks import as_transmissions, lined_up, random_mask, read_masks, travel
 from jcs.instruments.cassi.operator import Captures, CassiOperator
 from jcs.instruments.cassi.rig import Rig
+from jcs.instruments.cassi.side_camera import CHANNELS, read_response, simulated_picture, typical_response, with_side_camera
 from jcs.io.scene import Scene
 from jcs.io.values import Values
+from jcs.measurement import Measurement
 from jcs.operators import Operator
 from jcs.operators.base import Shape, einsum
 from jcs.operators.noise import shot_noise, shot_variance
@@ -36,6 +38,8 @@ class CassiConfig(InstrumentConfig, Optics, kind="cassi"):
 
     shot_bits: int | None = None
     """Add the shot noise of a sensor this many bits deep."""
+    side_camera: Literal["rgb", "grey"] | None = None
+    """Also take an 8-bit picture with an ordinary camera."""
     mask_error: float = 0.0
     """In training, measure through a mask that is out by up to this much of a pixel, and duller."""
     flaws: bool = False
@@ -53,6 +57,7 @@ class CassiConfig(InstrumentConfig, Optics, kind="cassi"):
         super().__post_init__()
         self.check_optics()
         self.require(self.shot_bits is None or 1 <= self.shot_bits <= 20, "shot_bits", "from 1 to 20")
+        self.require(self.side_response is None or bool(self.side_camera), "side_response", "given with side_camera")
         # Spelled out, so that a stored config needs no file, and equal rigs have equal configs.
         geometry = self.geometry
         offsets = None if self.offsets is None else geometry.offsets
@@ -146,6 +151,17 @@ class Cassi(Instrument):
         if len(masks) != shots:
             raise InputError(f"there are masks for {len(masks)} shots, not {shots}: pass --mask with one for each")
         return self.config.geometry.operator(masks[:, : shape[0], : shape[1]])
+
+    def capture(self, scene: Scene, seed: int = 0) -> Measurement:
+        measurement, config = super().capture(scene, seed), self.config
+        if config.side_camera is None:
+            return measurement
+        response = typical_response(CHANNELS[config.side_camera], config.channels)
+        if config.side_response is not None:
+            response = read_response(config.side_response, *response.shape)
+        picture = simulated_picture(config.signal(scene), response)
+        y, operator = with_side_camera(measurement.y, measurement.operator, picture, response)
+        return measurement.replace(y=y, operator=operator)
 
     def add_noise(self, y: Any, key: PRNGKeyArray) -> tuple[Any, Any]:
         if (bits := self.config.shot_bits) is None:

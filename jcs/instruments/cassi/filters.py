@@ -1,5 +1,6 @@
-"""Fourier filters over the last two axes."""
+"""Filters over the last two axes."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
@@ -27,3 +28,14 @@ def local_mean(planes: Array, kept: Array) -> Array:
     kernel = 1 / (1 + jnp.add(down[:, None] ** 2, across**2) / 4) ** 2
     total, weight = filtered(both, jnp.fft.rfft2(kernel).real)[..., :height, :width]
     return total / jnp.maximum(weight, 1e-4)
+
+
+def box_mean(planes: Array, side: int) -> Array:
+    """Over the square of this odd side around each pixel, with zeros beyond the edges."""
+    for axis in (-2, -1):
+        window = [1] * planes.ndim
+        window[axis] = side
+        # The barrier keeps XLA from merging the two passes into one with side² terms.
+        planes = jax.lax.reduce_window(planes, 0.0, jax.lax.add, window, [1] * planes.ndim, "SAME") / side
+        planes = jax.lax.optimization_barrier(planes)
+    return planes

@@ -42,6 +42,8 @@ class Optics(Config):
     """Each band's centre in nm, or the first and the last."""
     shots: int | None = None
     """How many captures there are of a scene, each through its own mask. Both are stacked on their first axis."""
+    side_response: Values = None
+    """The side camera's sensitivity: a row for each band, a column for each channel. Default: fitted, or typical."""
 
     def check_optics(self) -> None:
         self.require(self.step is None or 0 < abs(self.step) < float("inf"), "step", "a number other than 0")

@@ -15,6 +15,7 @@ from jcs.instruments.cassi.filters import local_mean
 from jcs.instruments.cassi.gaussian_prior import Prior, posterior_mean
 from jcs.instruments.cassi.orientation import Orientation
 from jcs.instruments.cassi.spectral_basis import InBasis, smooth_spectra
+from jcs.jit import jit
 from jcs.operators.base import Operator, Window, static
 from jcs.operators.readings import PerSignal, Signals, array_module, safe_divide
 
@@ -118,6 +119,11 @@ class CassiOperator(Operator, kind="cassi"):
         natural = Prior.natural(problem.rank)
         return restore(problem.cube(posterior_mean(problem, operator.roughly_completed(y)[:, None], natural, 30)))
 
+    def rough_cube(self, y: np.ndarray) -> np.ndarray:
+        """`rough_estimate` for one capture, from NumPy to NumPy."""
+        peak = np.abs(y).max() or 1
+        return peak * np.asarray(_rough_estimate(self, np.float32(y / peak)[None]))[0]
+
     def local_light(self, y: Captures) -> Captures:
         kept = jnp.broadcast_to(~jnp.isinf(self.variance), y.shape)
         return jnp.maximum(local_mean(self.drop_left_out(y), kept), 0)
@@ -185,6 +191,9 @@ class CassiOperator(Operator, kind="cassi"):
             return plane[:, :, window] if self.axis == 1 else plane[:, window]
 
         return _interpolate(moved, offset)
+
+
+_rough_estimate = jit(CassiOperator.rough_estimate)
 
 
 def band_taps(offsets: Sequence[float]) -> Float[np.ndarray, "bands shifts"]:

@@ -10,8 +10,12 @@ from jcs.instruments.cassi.alignment import Alignment, align, better_step
 from jcs.instruments.cassi.geometry import Geometry, Optics, infer_geometry
 from jcs.instruments.cassi.masks import Masks, adjusted, as_transmissions, read_masks
 from jcs.instruments.cassi.operator import CassiOperator
+from jcs.instruments.cassi.registration import Registration, register
+from jcs.instruments.cassi.side_camera import read_response, with_side_camera
 from jcs.instruments.reader import Reader, read_frame
-from jcs.io.values import Values, read_values
+from jcs.io.read import read_scene
+from jcs.io.scene import Scene
+from jcs.io.values import Values, is_file, read_values
 from jcs.measurement import Measurement, SceneInfo
 from jcs.operators import Stacked
 
@@ -51,6 +55,8 @@ class Rig(Reader, Optics, kind="rig"):
     """An image of the capture's size that is not zero where a pixel is to be left out."""
     saturation: float | None = None
     """Leave out pixels at or above this value. Default: the capture's largest, if pixels pile up there."""
+    side_image: Values = None
+    """An RGB or grey picture of the same scene, of the mask's size and linear in light, from a side camera."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -58,6 +64,7 @@ class Rig(Reader, Optics, kind="rig"):
         self.require_positive("saturation")
         self.require(self.mask_blur is None or 0 <= self.mask_blur <= 10, "mask_blur", "from 0 to 10")
         self.require(self.mask_offset is None or np.shape(self.mask_offset) == (2,), "mask_offset", "two numbers")
+        self.require(self.side_response is None or self.side_image is not None, "side_response", "given with a picture")
 
     def measurement(self, values: Values) -> Measurement:
         """A capture, corrected, with its operator. The cube will be in the capture's units."""
@@ -69,6 +76,9 @@ class Rig(Reader, Optics, kind="rig"):
         moved = rig.mask_blur or any(rig.mask_offset or ())
         source = SceneInfo(wavelengths=geometry.known_wavelengths, metadata=notes if moved else {}, bounds=(0, None))
         readings, operator = (y[0], shots[0]) if len(y) == 1 else (tuple(y), Stacked.of(*shots))
+        if self.side_image is not None:
+            side = self._registered(y[0], shots[0])
+            readings, operator = with_side_camera(readings, operator, side.picture, side.response)
         return Measurement(readings, operator, source, noise_known=self.noise is not None)
 
     def corrected(self, values: Values) -> tuple[np.ndarray, list[Any]]:
@@ -134,6 +144,16 @@ class Rig(Reader, Optics, kind="rig"):
             dark = read_frame(self.mask_dark, masks.shape[1:3], "mask_dark")
             masks = np.maximum(masks - dark[..., None], 0).astype(np.float32)
         return as_transmissions(masks)
+
+    def _registered(self, y: np.ndarray, shot: CassiOperator) -> Registration:
+        source = self.side_image
+        scene = read_scene(str(source)) if is_file(source) else Scene.from_array(np.asarray(source))
+        bands, given = shot.shape[2], self.side_response
+        response = None if given is None else read_response(given, bands, scene.channels)
+        side = register(np.atleast_3d(scene.values).astype(float), response, y, shot)
+        fitted = "; its response is fitted too: --side-response gives a better one" * (given is None)
+        announce(f"the side picture is moved by {list(side.shift)} pixels and scaled to fit the capture{fitted}")
+        return side
 
     def _checked_against(self, y: np.ndarray, variance: Any) -> Self:
         """With what this capture shows of the step, and of the mask's polarity, blur and place."""

@@ -105,7 +105,7 @@ class MiJUNFast(CassiNetwork):
         start = jnp.zeros((len(views.y), self.config.rank, height, width))
         features = jnp.zeros((*_cells(start).shape[:3], self.config.width))
         z = unfold(start, fit, denoise, np.zeros(self.config.stages), self.stages, features)
-        return einsum("nkb,nkhw->nhwb", (smooth + 0.1 * fine) * light, z)
+        return views.guided(einsum("nkb,nkhw->nhwb", (smooth + 0.1 * fine) * light, z), light)
 
     def _spectra(self, bands: int) -> tuple[np.ndarray, Array]:
         """Scaled so that a scene has the same components whatever its number of bands."""

@@ -114,7 +114,7 @@ class TV(Solver):
             forward=weighted.forward,
             adjoint=weighted.adjoint,
             precondition=lambda v, a, b: kept * filtered(kept * v, 1 / (per_signal(a, v) * gram + b)),
-            signal=weighted.cube,
+            signal=lambda z: views.guided(weighted.cube(z), light),
             softness=config.cube_softness * power + 2 * config.noise_weight * noise * power**0.5,
             step=config.cube_step,
             iterations=config.cube_iterations,
