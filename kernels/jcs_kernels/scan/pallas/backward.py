@@ -119,7 +119,9 @@ def _gradients(plan: Plan, inputs: Inputs, dy: LaneTokens, checkpoints: ChunkSta
     # Outputs come in pairs: du with dΔ, dB with dC, and dA with g, which is only working memory.
     shapes = (_paired(u.shape), (plan.groups, shares, *BC.shape[1:]), _paired(g_ends.shape))
     grid = plan.groups, plan.chunks, shares
-    d_tokens, dBC, d_states = launch(scan_backward, grid, (*inputs, dy, checkpoints, g_ends), shapes, plan.interpret)
+    d_tokens, dBC, d_states = launch(
+        scan_backward, grid, (*inputs, dy, checkpoints, g_ends), shapes, plan.interpret, reads_outputs=True
+    )
     du, d_delta = d_tokens[:, :, 0].astype(u.dtype), d_tokens[:, :, 1].astype(delta.dtype)
     return du, d_delta, LN2 * d_states[:, :, 0].sum(1), dBC.sum(1).astype(BC.dtype)
 

@@ -24,10 +24,12 @@ def launch(
     inputs: Sequence[Array],
     output_shapes: Sequence[tuple[int, ...]],
     interpret: bool,
+    reads_outputs: bool = False,
 ) -> Sequence[Array]:
     """Run `body(*position, *input_refs, *output_refs)` at each position of the grid; outputs are float32.
 
     Every array starts with the `groups` axis, and so does the grid. The body sees only its own group.
+    A body that reads any of its outputs must say so with `reads_outputs`.
     """
 
     def block(*refs: Ref) -> None:
@@ -49,8 +51,8 @@ def launch(
             approx_math=True,
             # The default, Warpgroup, solves for layouts, which takes minutes on these unrolled kernels.
             lowering_semantics=plgpu.LoweringSemantics.Lane,
-            # Safe because every access is one whole row, so a thread only ever touches its own lane.
-            unsafe_no_auto_barriers=True,
+            # JAX allows the barriers around each store to go only if no memory is both read and written.
+            unsafe_no_auto_barriers=not reads_outputs,
         ),
     )(*inputs)
     return vary_like(outputs, inputs)
