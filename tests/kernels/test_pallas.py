@@ -1,5 +1,6 @@
 """The kernels lower for CUDA on any machine, and each kind of device gets a path it can run."""
 
+import contextlib
 import functools
 import os
 import subprocess
@@ -7,13 +8,14 @@ import sys
 import types
 
 import jax
+import jax.extend
 import jax.numpy as jnp
 import pytest
 from jax import lax
 from jax.sharding import PartitionSpec
 
-from jcs_kernels import choose_implementation, default_implementation, selective_scan
-from jcs_kernels.scan import api
+from jcs_kernels import ScanChoiceError, choose_implementation, default_implementation, selective_scan
+from jcs_kernels.scan import api, check, pallas, reference
 from jcs_kernels.scan.api import kernel_mode
 from jcs_kernels.scan.pallas import layout
 
@@ -76,11 +78,17 @@ def test_each_regime_has_a_block_for_every_multiprocessor_and_no_padding(shape):
     assert plan.groups * layout.LANES * plan.chunks * plan.steps == shape[0] * shape[1]
 
 
+@pytest.fixture(autouse=True)
+def no_choice_from_the_environment(monkeypatch):
+    monkeypatch.delenv("JCS_SCAN", raising=False)
+
+
 def pretend_device(monkeypatch, platform, capability, version=(0, 12, 0)):
     device = types.SimpleNamespace(platform=platform, device_kind=platform)
     if capability:
         device.compute_capability = capability
     monkeypatch.setattr(api, "_default_device", lambda: device)
+    monkeypatch.setattr(api, "_kernel_is_right", lambda _: True)
     monkeypatch.setattr(jax, "__version_info__", version)
 
 
@@ -121,6 +129,7 @@ def test_float64_never_reaches_the_kernel(monkeypatch):
 def test_auto_follows_the_default_device(monkeypatch, device):
     gpu = types.SimpleNamespace(platform="gpu", compute_capability="9.0")
     monkeypatch.setattr(jax, "local_devices", lambda backend: jax.devices(backend) if backend else [gpu])
+    monkeypatch.setattr(api, "_kernel_is_right", lambda _: True)
     assert choose_implementation() == "pallas"
     with jax.default_device(device):
         assert choose_implementation() == "cpu"
@@ -135,6 +144,91 @@ def test_jit_does_not_hide_a_change_of_context():
             assert lowered_kernels(model, inputs) == ["forward"]
             with pytest.raises(ValueError, match="cannot run"):
                 model.trace(*inputs)
+
+
+def right_kernel(*arguments, interpret):
+    return reference.scan(*arguments)
+
+
+def wrong_values(u, *rest, interpret):
+    return reference.scan(u * jnp.nan, *rest)
+
+
+def wrong_gradients(u, delta, *rest, interpret):
+    return reference.scan(u, lax.stop_gradient(delta), *rest)
+
+
+def does_not_compile(*arguments, interpret):
+    raise RuntimeError("ptxas\nexited")
+
+
+@pytest.fixture
+def unchecked_gpu(monkeypatch, tmp_path):
+    """The default device passes for a GPU whose kernel has not been checked."""
+    device = types.SimpleNamespace(platform="gpu", device_kind="Test GPU", compute_capability="9.0")
+    monkeypatch.setattr(api, "_default_device", lambda: device)
+    monkeypatch.setattr(jax, "default_device", lambda _: contextlib.nullcontext())
+    monkeypatch.setattr(check, "KERNEL_CHECK_SHAPE", (1, 3, 1, 1))
+    monkeypatch.setattr(check, "_verdicts", {})
+    record = check._record_of_pass
+    monkeypatch.setattr(check, "_record_of_pass", lambda key: tmp_path / record(key).name)
+
+
+@pytest.mark.parametrize(
+    ("faulty", "message"),
+    [(wrong_values, "by nan in values"), (wrong_gradients, "1.0e.00 in gradients"), (does_not_compile, "ptxas exited")],
+)
+def test_auto_leaves_a_faulty_kernel_with_one_warning(unchecked_gpu, monkeypatch, faulty, message):
+    monkeypatch.setattr(pallas, "scan", faulty)
+    ones = jnp.ones((1, 3, 1))
+    with pytest.warns(RuntimeWarning, match=f"{message}.* on Test GPU") as warned:
+        y = jax.jit(jax.vmap(lambda u: selective_scan(u, ones, jnp.zeros((1, 1)), ones, ones)))(ones[None])
+        assert choose_implementation() == "associative"
+    assert len(warned) == 1 and y.ravel().tolist() == [1, 2, 3]
+    assert choose_implementation("pallas") == "pallas"
+
+
+def test_a_pass_while_tracing_holds_for_later_processes_until_jax_changes(unchecked_gpu, monkeypatch):
+    monkeypatch.setattr(pallas, "scan", right_kernel)
+    jax.eval_shape(gradient(jax.checkpoint(lambda *x: selective_scan(*x))), *arguments(*SMALL))
+    monkeypatch.setattr(pallas, "scan", does_not_compile)
+    check._verdicts.clear()
+    assert choose_implementation() == "pallas"
+    monkeypatch.setattr(jax, "__version__", "99.0")
+    with pytest.warns(RuntimeWarning, match="JAX 99.0"):
+        assert choose_implementation() == "associative"
+
+
+def test_the_check_cuts_its_scan_in_every_way():
+    plan = layout.make_plan(*check.KERNEL_CHECK_SHAPE, interpret=False)
+    assert min(plan.strands, plan.chunks, plan.segments, plan.tiles, plan.tile) > 1
+
+
+def test_jcs_scan_decides_auto_and_nothing_else(unchecked_gpu, monkeypatch):
+    monkeypatch.setenv("JCS_SCAN", "associative")
+    assert (choose_implementation(), choose_implementation("cpu"), check._verdicts) == ("associative", "cpu", {})
+    with default_implementation("reference"):
+        assert choose_implementation() == "reference"
+    monkeypatch.setenv("JCS_SCAN", "fast")
+    with pytest.raises(ScanChoiceError, match="unknown JCS_SCAN 'fast': use auto, reference"):
+        choose_implementation()
+
+
+def test_only_a_kernel_that_never_reads_its_outputs_goes_without_barriers():
+    with kernel_mode("lower"):
+        program = jax.make_jaxpr(gradient(kernel))(*arguments(*SMALL))
+
+    def kernels(jaxpr):
+        for equation in jaxpr.eqns:
+            for inner in jax.extend.core.jaxprs_in_params(equation.params):
+                parameters = equation.params.get("compiler_params")
+                yield from [(parameters, inner)] if parameters else kernels(inner)
+
+    found = set()
+    for parameters, body in kernels(program.jaxpr):
+        read, written = ({e.input for e in body.effects if k in type(e).__name__} for k in ("Read", "Write"))
+        found.add((bool(read & written), parameters.unsafe_no_auto_barriers))
+    assert found == {(True, False), (False, True)}
 
 
 def test_unknown_names_are_refused():

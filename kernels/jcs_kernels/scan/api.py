@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib
+import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -18,6 +19,10 @@ KERNEL_MODES = ("interpret", "lower")
 # These are part of jit's cache key, so a function traced under one setting is traced again under another.
 _default = jax.make_user_context("auto")
 _kernel_mode = jax.make_user_context(None)
+
+
+class ScanChoiceError(ValueError):
+    """The back end that was asked for is unknown, or cannot run here. The message is one line."""
 
 
 def selective_scan(
@@ -67,21 +72,25 @@ def selective_scan(
 def choose_implementation(implementation: str = "auto", dtype: DTypeLike = jnp.float32) -> str:
     """The back end that `selective_scan` runs for this request and input type on the default device.
 
-    Raises ValueError if a back end is named and cannot run.
+    "auto" means what `default_implementation` says, or else the environment variable JCS_SCAN, or else the fastest
+    back end that works. Raises ScanChoiceError if a back end is named and cannot run.
     """
     _check_choice("implementation", implementation, ("auto", *IMPLEMENTATIONS))
     if implementation == "auto":
         implementation = _default.value
+    if implementation == "auto":
+        implementation = os.environ.get("JCS_SCAN") or "auto"
+        _check_choice("JCS_SCAN", implementation, ("auto", *IMPLEMENTATIONS))
     device = _default_device()
     too_wide = jnp.dtype(dtype).itemsize > 4
     if implementation == "auto":
         if device.platform == "cpu":
             return "cpu"
-        return "pallas" if _runs_kernel(device) and not too_wide else "associative"
+        return "pallas" if _runs_kernel(device) and not too_wide and _kernel_is_right(device) else "associative"
     if implementation == "pallas" and too_wide:
-        raise ValueError(f"the pallas scan computes in float32: use implementation='auto' for {jnp.dtype(dtype)}")
+        raise ScanChoiceError(f"the pallas scan computes in float32: use 'auto' for {jnp.dtype(dtype)}")
     if implementation == "pallas" and not (_kernel_mode.value or _runs_kernel(device)):
-        raise ValueError(
+        raise ScanChoiceError(
             f"the pallas scan cannot run on {device.device_kind} with JAX {jax.__version__}: it needs an "
             "NVIDIA GPU of compute capability 9.0 or 10.0, or 8.0 to 8.9 from JAX 0.12. Use 'auto', "
             "or check the kernel without a GPU inside jcs_kernels.scan.api.kernel_mode('interpret')"
@@ -129,9 +138,14 @@ def _runs_kernel(device: Any) -> bool:
     return capability in ("9.0", "10.0")
 
 
+def _kernel_is_right(device: Any) -> bool:
+    # Imported here because the check itself calls `selective_scan`.
+    return importlib.import_module("jcs_kernels.scan.check").kernel_is_right(device)
+
+
 def _check_choice(what: str, value: str, choices: tuple[str, ...]) -> None:
     if value not in choices:
-        raise ValueError(f"unknown {what} {value!r}: use {', '.join(choices)}")
+        raise ScanChoiceError(f"unknown {what} {value!r}: use {', '.join(choices)}")
 
 
 def _check_arguments(
