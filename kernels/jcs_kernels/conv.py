@@ -1,7 +1,7 @@
 """Stride-1 convolutions that stay fast inside `lax.scan` on a CPU.
 
 XLA's own gradients use dimension orders that its CPU back end handles 30 to 50 times too slowly within a
-loop, and its grouped convolution is slower still. Accelerators take XLA's own dense convolution.
+loop, and its grouped convolution is slower still. Accelerators take XLA's own convolutions.
 """
 
 import functools
@@ -21,14 +21,16 @@ def conv2d(x: Images, kernel: Float[Array, "rows columns inputs outputs"], paddi
     """Cross-correlation with zero padding, which by default keeps the size."""
     same = _same(kernel)
     if jax.default_backend() != "cpu":
-        return _dense(x, kernel, padding or same)
+        return _xla(x, kernel, padding or same)
     if padding in (None, same) and winograd.suits(x, kernel):
         return _winograd(x, kernel)
     return _dense_cpu(x, kernel, padding or same)
 
 
 def depthwise_conv2d(x: Images, taps: Float[Array, "rows columns channels"], padding: Padding | None = None) -> Images:
-    """As `conv2d`, with one filter a channel."""
+    """As `conv2d`, with one filter per channel."""
+    if jax.default_backend() != "cpu":
+        return _xla(x, taps[:, :, None], padding or _same(taps), groups=taps.shape[-1])
     return _depthwise(x, taps, padding or _same(taps))
 
 
@@ -43,21 +45,28 @@ def _transposed(padding: Padding, kernel: Array) -> Padding:
     return (rows - top, rows - bottom), (columns - left, columns - right)
 
 
-def _dense(x: Images, kernel: Array, padding: Padding) -> Images:
-    return lax.conv_general_dilated(x, kernel, (1, 1), padding, dimension_numbers=("NHWC", "HWIO", "NHWC"))
+def _xla(x: Images, kernel: Array, padding: Padding, groups: int = 1) -> Images:
+    axes, dtype = ("NHWC", "HWIO", "NHWC"), jnp.result_type(x, kernel)
+    return lax.conv_general_dilated(
+        x.astype(dtype), kernel.astype(dtype), (1, 1), padding, dimension_numbers=axes, feature_group_count=groups
+    )
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _dense_cpu(x: Images, kernel: Array, padding: Padding) -> Images:
+    return _xla(x, kernel, padding)
 
 
 def _dense_backward(padding: Padding, saved: tuple[Images, Array], d_y: Images) -> tuple[Images, Array]:
     x, kernel = saved
-    d_x = _dense(d_y, kernel[::-1, ::-1].mT, _transposed(padding, kernel))
+    d_x = _xla(d_y, kernel[::-1, ::-1].mT, _transposed(padding, kernel))
     # The kernel's gradient is a convolution too, with the batch as its channels. The barriers keep XLA
     # from folding the transposes into it, which would bring the slow dimension order back.
     images, filters = lax.optimization_barrier((x.transpose(3, 1, 2, 0), d_y.transpose(1, 2, 0, 3)))
-    return d_x, lax.optimization_barrier(_dense(images, filters, padding)).transpose(1, 2, 0, 3)
+    return d_x, lax.optimization_barrier(_xla(images, filters, padding)).transpose(1, 2, 0, 3)
 
 
-_dense_cpu = jax.custom_vjp(_dense, nondiff_argnums=(2,))
-_dense_cpu.defvjp(lambda x, kernel, padding: (_dense(x, kernel, padding), (x, kernel)), _dense_backward)
+_dense_cpu.defvjp(lambda x, kernel, padding: (_xla(x, kernel, padding), (x, kernel)), _dense_backward)
 
 
 @jax.custom_vjp

@@ -42,7 +42,11 @@ def test_dense(image, kernel, padding):
 
 
 @pytest.mark.parametrize(("taps", "padding"), [((3, 3, 5), None), ((1, 4, 5), ((0, 0), (3, 0)))])
-def test_depthwise(taps, padding):
+@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+def test_depthwise(taps, padding, backend, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    program = jax.make_jaxpr(lambda x, k: depthwise_conv2d(x, k, padding))(np.ones((2, 4, 7, 5)), np.ones(taps))
+    assert ("feature_group_count=5" in str(program)) == (backend == "gpu")
     assert_same_values_and_gradients(
         lambda x, k: depthwise_conv2d(x, k, padding),
         lambda x, k: xla(x, k[:, :, None], padding or "SAME", 5),
