@@ -4,6 +4,7 @@
     python benchmarks/scan.py
 
 On a CPU the peer is mambapy. On a GPU they are our associative path, the floor, and mamba-ssm if it is installed.
+Mamba-2's ssd_scan gets the same tokens, B and C, with the channels in heads as the Mamba-2 layers have them.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import importlib.util
 import math
 import os
 from collections import defaultdict
+from collections.abc import Callable
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leaves PyTorch room
 
@@ -20,7 +22,8 @@ import numpy as np
 from timing import best_time, hardware, print_row, print_titles
 
 from jcs.jit import jit
-from jcs_kernels import choose_implementation, selective_scan
+from jcs.layers.mamba import count_heads
+from jcs_kernels import choose_implementation, selective_scan, ssd_scan
 from jcs_kernels.scan.check import example_inputs
 
 SHAPES = (
@@ -37,13 +40,22 @@ WIDE_GPU_SHAPES = ((4, 7168, 512, 16), (256, 144, 128, 16))
 H100_EXPONENTIALS, H100_BYTES = 16 * 132 * 1.98e9, 3.35e12
 
 
-def ours(implementation: str, inputs: tuple, repeats: int) -> tuple[float, float, np.ndarray, int]:
+def ours(scan: Callable, inputs: tuple, repeats: int) -> tuple[float, float, np.ndarray, int]:
     """Seconds forward and with gradients, the output, and the gradient's bytes of temporaries."""
-    scan, inputs = functools.partial(selective_scan, implementation=implementation), jax.device_put(inputs)
+    inputs = jax.device_put(inputs)
     forward = jit(scan)
     both = jit(jax.value_and_grad(lambda *x: (scan(*x) ** 2).sum(), range(6))).lower(*inputs).compile()
     times = (best_time(functools.partial(function, *inputs), repeats) for function in (forward, both))
     return *times, np.asarray(forward(*inputs)), both.memory_analysis().temp_size_in_bytes
+
+
+def in_heads(inputs: tuple) -> tuple:
+    """The arguments of `ssd_scan` for the same sizes. Each head takes its Δ and D from its first channel."""
+    u, delta, A, B, C, D = inputs
+    heads = count_heads(len(A))
+    first = slice(None, None, len(A) // heads)
+    rates = np.linspace(A.max(), A.min(), heads, dtype=A.dtype)
+    return u.reshape(*u.shape[:2], heads, -1), delta[..., first], rates, B[:, :, None], C[:, :, None], D[first]
 
 
 def in_torch(name: str, inputs: tuple, repeats: int) -> tuple[float, float, np.ndarray]:
@@ -78,23 +90,28 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--shape", type=int, nargs=4, action="append", help="batch length channels state")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--peers", nargs="+", choices=["mambapy", "mamba_ssm", "associative", "floor"])
+    parser.add_argument("--peers", nargs="+", choices=["mambapy", "mamba_ssm", "associative", "floor", "ssd_scan"])
     options, on_cpu = parser.parse_args(), jax.default_backend() == "cpu"
     installed = [name for name in ["mambapy" if on_cpu else "mamba_ssm"] if importlib.util.find_spec(name)]
-    peers = options.peers or installed + ([] if on_cpu else ["associative", "floor"])
+    peers = options.peers or installed + ([] if on_cpu else ["associative", "floor"]) + ["ssd_scan"]
 
-    print(f"The {choose_implementation()} path on {hardware()}. Milliseconds, forward / with gradients.\n")
+    print(f"The {choose_implementation()} path on {hardware()}. Milliseconds, forward / with gradients.")
+    print("A ratio is the other scan's time over that of selective_scan.\n")
     print_titles("Shape", "jcs", "Temporaries (MB)", *(title for peer in peers for title in (peer, "Ratio")))
     ratios = defaultdict(list)
     for shape in map(tuple, options.shape or SHAPES + (() if on_cpu else WIDE_GPU_SHAPES)):
         inputs = example_inputs(shape)
-        *own, y, temporaries = ours("auto", inputs, 3 * options.repeats)
+        *own, y, temporaries = ours(selective_scan, inputs, 3 * options.repeats)
         cells = [shape, f"{1e3 * own[0]:.3g} / {1e3 * own[1]:.3g}", round(temporaries / 1e6)]
         for peer in peers:
             if peer == "floor":
                 times = h100_floor(shape)
+            elif peer == "ssd_scan":
+                times = ours(ssd_scan, in_heads(inputs), 3 * options.repeats)[:2]
             else:
-                *times, theirs = (ours if peer == "associative" else in_torch)(peer, inputs, options.repeats)[:3]
+                scan = functools.partial(selective_scan, implementation=peer)
+                run = functools.partial(ours, scan) if peer == "associative" else functools.partial(in_torch, peer)
+                *times, theirs = run(inputs, options.repeats)[:3]
                 np.testing.assert_allclose(y, theirs, atol=2e-3, rtol=2e-3)
             ratios[peer].append(np.divide(times, own))
             cells += [f"{1e3 * times[0]:.4g} / {1e3 * times[1]:.4g}", "{:.3g}x / {:.3g}x".format(*ratios[peer][-1])]

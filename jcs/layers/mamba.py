@@ -1,6 +1,7 @@
 """Mamba blocks over a grid of tokens."""
 
 import math
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -21,9 +22,13 @@ from jcs.layers.basic import (
     space_to_depth,
 )
 from jcs.layers.orders import ScanOrders, sum_on_grid, to_sequences
-from jcs_kernels import depthwise_conv2d, selective_scan
+from jcs_kernels import depthwise_conv2d, selective_scan, ssd_scan
 
+ScanKind = Literal["mamba", "mamba2"]
 Sequences = Float[Array, "directions batch length channels"]
+
+# Mamba-2's own width for a head.
+HEAD_WIDTH = 64
 
 
 class SelectiveScan(nnx.Module):
@@ -34,10 +39,10 @@ class SelectiveScan(nnx.Module):
 
     def __init__(self, channels: int, rank: int, state: int, directions: int, rngs: nnx.Rngs, memory: float = 1000):
         rng = generator(rngs)
-        steps = np.exp(rng.uniform(np.log(1 / memory), np.log(min(1, 100 / memory)), (directions, channels)))
+        step_bias = _step_bias((directions, channels), memory, rng)
         self.selection = normal((directions, channels, rank + 2 * state), (3 * channels) ** -0.5, rngs)
         self.step_weight = nnx.Param(np.float32(rng.uniform(-1, 1, (directions, rank, channels)) / rank**0.5))
-        self.step_bias = nnx.Param(np.float32(np.log(np.expm1(steps))))  # softplus gives `steps` back
+        self.step_bias = step_bias
         self.A_log = nnx.Param(np.tile(np.log(np.arange(1, state + 1, dtype=np.float32)), (directions, channels, 1)))
         self.D = constant((directions, channels), 1)
 
@@ -50,18 +55,64 @@ class SelectiveScan(nnx.Module):
         return selective_scan(u, delta, -jnp.exp(self.A_log[...]), B, C, self.D[...])
 
 
+class SSDScan(nnx.Module):
+    """As `SelectiveScan`, with Mamba-2's scan: the channels form heads, and each head has one Δ, one A and one D."""
+
+    def __init__(self, channels: int, state: int, directions: int, rngs: nnx.Rngs, memory: float = 1000):
+        rng, heads = generator(rngs), count_heads(channels)
+        self.step_bias = _step_bias((directions, heads), memory, rng)
+        self.selection = normal((directions, channels, heads + 2 * state), (3 * channels) ** -0.5, rngs)
+        self.A_log = nnx.Param(np.float32(np.log(rng.uniform(1, 16, (directions, heads)))))
+        self.D = constant((directions, heads), 1)
+
+    def __call__(self, u: Sequences) -> Sequences:
+        heads = self.D[...].shape[1]
+        selected = jnp.einsum("kble,ker->kblr", u, self.selection[...].astype(u.dtype))
+        delta = jax.nn.softplus(selected[..., :heads] + self.step_bias[...][:, None, None])
+        B, C = jnp.split(selected[..., None, heads:], 2, -1)
+        y = ssd_scan(u.reshape(*delta.shape, -1), delta, -jnp.exp(self.A_log[...]), B, C, self.D[...])
+        return y.reshape(u.shape)
+
+
+def count_heads(channels: int) -> int:
+    """The fewest equal heads that are at most HEAD_WIDTH wide."""
+    return next(heads for heads in range(math.ceil(channels / HEAD_WIDTH), channels + 1) if channels % heads == 0)
+
+
+def _step_bias(shape: tuple[int, int], memory: float, rng: np.random.Generator) -> nnx.Param:
+    steps = np.exp(rng.uniform(np.log(1 / memory), np.log(min(1, 100 / memory)), shape))
+    return nnx.Param(np.float32(np.log(np.expm1(steps))))  # softplus gives `steps` back
+
+
+def _scan_layer(
+    kind: ScanKind, width: int, channels: int, state: int, directions: int, rngs: nnx.Rngs, memory: float = 1000
+) -> SelectiveScan | SSDScan:
+    if kind == "mamba":
+        return SelectiveScan(channels, math.ceil(width / 16), state, directions, rngs, memory)
+    if kind == "mamba2":
+        return SSDScan(channels, state, directions, rngs, memory)
+    raise ValueError(f"unknown scan {kind!r}: use mamba or mamba2")
+
+
 class Mamba(nnx.Module):
     """The Mamba block. Its directions share all weights and are averaged."""
 
     def __init__(
-        self, width: int, orders: ScanOrders, rngs: nnx.Rngs, *, state: int = 16, deviation: float | None = None
+        self,
+        width: int,
+        orders: ScanOrders,
+        rngs: nnx.Rngs,
+        *,
+        state: int = 16,
+        deviation: float | None = None,
+        scan: ScanKind = "mamba",
     ):
         inner = 2 * width
         self.orders = orders
         self.expand = Linear(width, 2 * inner, rngs, bias=False, deviation=deviation)
         self.taps = normal((1, 4, inner), 12**-0.5, rngs)
         self.taps_bias = constant(inner)
-        self.scan = SelectiveScan(inner, math.ceil(width / 16), state, 1, rngs)
+        self.scan = _scan_layer(scan, width, inner, state, 1, rngs)
         self.reduce = Linear(inner, width, rngs, bias=False, deviation=deviation)
 
     def __call__(self, x: Features) -> Features:
@@ -85,12 +136,13 @@ class SS2D(nnx.Module):
         state: int = 16,
         expansion: float = 2,
         memory: float = 1000,
+        scan: ScanKind = "mamba",
     ):
         inner = int(expansion * width)
         self.orders = orders
         self.expand = Linear(width, 2 * inner, rngs, bias=False)
         self.local = Depthwise(inner, rngs)
-        self.scan = SelectiveScan(inner, math.ceil(width / 16), state, 1 if orders == "rows" else 4, rngs, memory)
+        self.scan = _scan_layer(scan, width, inner, state, 1 if orders == "rows" else 4, rngs, memory)
         self.norm = LayerNorm(inner)
         self.reduce = Linear(inner, width, rngs, bias=False, deviation=0)
 
@@ -116,9 +168,12 @@ class ModeKMamba(nnx.Module):
         *,
         state: int,
         deviation: float | None,
+        scan: ScanKind = "mamba",
     ):
         def normalised_mamba(width: int) -> nnx.Sequential:
-            return nnx.Sequential(LayerNorm(width), Mamba(width, orders, rngs, state=state, deviation=deviation))
+            return nnx.Sequential(
+                LayerNorm(width), Mamba(width, orders, rngs, state=state, deviation=deviation, scan=scan)
+            )
 
         self.size = size
         self.channel_mode = normalised_mamba(channels)

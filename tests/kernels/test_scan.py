@@ -1,4 +1,4 @@
-"""One suite for every back end of the selective scan, against a float64 NumPy loop.
+"""One suite for every back end of the selective scan and for Mamba-2's scan, against a float64 NumPy loop.
 
 The Pallas kernels run on the GPU if it supports them, and otherwise in the interpreter.
 """
@@ -10,19 +10,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.sharding import PartitionSpec
 
-from jcs_kernels import choose_implementation, selective_scan
-from jcs_kernels.scan import associative
+from jcs_kernels import choose_implementation, selective_scan, ssd_scan
+from jcs_kernels.scan import associative, ssd
 from jcs_kernels.scan.api import IMPLEMENTATIONS, kernel_mode
 from jcs_kernels.scan.pallas import layout
 
 KERNEL_RUNS = choose_implementation() == "pallas"
-FLOAT64_PATHS = [name for name in IMPLEMENTATIONS if name != "pallas"]
-COMPILED_PATHS = IMPLEMENTATIONS if KERNEL_RUNS else FLOAT64_PATHS
+PATHS = (*IMPLEMENTATIONS, "ssd")
+FLOAT64_PATHS = [name for name in PATHS if name != "pallas"]
+COMPILED_PATHS = PATHS if KERNEL_RUNS else FLOAT64_PATHS
 NAMES = ("u", "delta", "A", "B", "C", "D", "initial_state")
 
 
-@pytest.fixture(params=IMPLEMENTATIONS)
+@pytest.fixture(params=PATHS)
 def implementation(request):
     with contextlib.nullcontext() if KERNEL_RUNS else kernel_mode("interpret"):
         yield request.param
@@ -58,7 +60,32 @@ def numpy_scan(inputs, reverse=False):
     return y, h
 
 
+@functools.partial(jax.jit, static_argnames="reverse")
+def through_ssd(u, delta, A, B, C, D, initial_state, reverse):
+    """Any selective scan is a Mamba-2 scan with a group for each state and a head for each of its channels."""
+    channels, states = A.shape[-2:]
+
+    def heads(x):
+        return x.mT.reshape(*x.shape[:-2], -1)
+
+    y, state = ssd_scan(
+        jnp.tile(u.astype(A.dtype), states)[..., None],
+        jnp.tile(delta, states),
+        heads(A),
+        B[..., None],
+        C[..., None],
+        None if D is None else jnp.tile(D / states, states),
+        reverse=reverse,
+        initial_state=None if initial_state is None else heads(initial_state)[..., None, None],
+        return_final_state=True,
+    )
+    y = y.reshape(*u.shape[:-1], states, channels).sum(-2)
+    return y.astype(u.dtype), state.reshape(*u.shape[:-2], states, channels).mT
+
+
 def run(implementation, inputs, reverse=False):
+    if implementation == "ssd":
+        return through_ssd(**inputs, reverse=reverse)
     return selective_scan(**inputs, implementation=implementation, reverse=reverse, return_final_state=True)
 
 
@@ -108,6 +135,7 @@ def test_values_and_gradients_across_chunks_and_tiles(implementation, monkeypatc
     monkeypatch.setattr(associative, "CHUNK_VALUES", 2**13)
     monkeypatch.setattr(layout, "RESIDENT_BLOCKS", 4)
     monkeypatch.setattr(layout, "TILE", 2)
+    monkeypatch.setattr(ssd, "CPU_SIZES", ssd.CPU_SIZES._replace(steps=8, chunks=5))
     shape = (64, 93, 5, 2)
     plan = layout.make_plan(*shape, interpret=True)
     assert min(plan.strands, plan.chunks, plan.segments, plan.tile, plan.tiles_per_share) > 1
@@ -207,6 +235,86 @@ def test_long_scans_stay_finite_at_extreme_delta(name, delta):
 )
 def test_kernel_at_full_size(shape):
     check_values_and_gradients("pallas", make_inputs(*shape), tolerance=2e-4)
+
+
+@pytest.mark.parametrize("name", FLOAT64_PATHS)
+def test_gradient_under_shard_map_with_shared_weights(name):
+    inputs = make_inputs(2, 5, 3, 2) | {"initial_state": None}
+    specs = {key: PartitionSpec() if key in "AD" else PartitionSpec("batch") for key in inputs}
+    mesh = jax.sharding.Mesh(jax.devices()[:2], ("batch",))
+    sharded = jax.shard_map(lambda x: run(name, x)[0], mesh=mesh, in_specs=(specs,), out_specs=specs["u"])
+    assert jax.eval_shape(jax.grad(lambda x: sharded(x).sum()), inputs)["A"].shape == (3, 2)
+
+
+def make_heads(batch, length, heads, width, groups, states):
+    rng = np.random.default_rng(0)
+    x, B, C = (rng.normal(size=(batch, length, *shape)) for shape in [(heads, width)] + 2 * [(groups, states)])
+    values = {"x": x, "delta": 10 ** rng.uniform(-3, 0, x.shape[:3]), "A": -np.exp(rng.normal(size=heads) - 1)}
+    values |= {"B": B, "C": C, "D": rng.normal(size=heads)}
+    return jax.tree.map(np.float32, values | {"initial_state": rng.normal(size=(batch, heads, width, states))})
+
+
+def numpy_heads(inputs):
+    """Each head is a selective scan whose channels share Δ and D, and whose states all share A."""
+    x, delta, A, B, C, D, state = (np.asarray(inputs[name], np.float64) for name in ("x", *NAMES[1:]))
+    results = []
+    for head in range(len(A)):
+        group = head * B.shape[2] // len(A)
+        own = x[:, :, head], delta[..., [head]], A[[head], None], B[:, :, group], C[:, :, group], D[[head]]
+        results.append(numpy_scan(dict(zip(NAMES, (*own, state[:, head]), strict=True))))
+    ys, states = zip(*results, strict=True)
+    return np.stack(ys, 2), np.stack(states, 1)
+
+
+def test_ssd_with_wide_heads_in_groups_as_an_accelerator_runs_it(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(ssd, "ACCELERATOR_SIZES", ssd.ACCELERATOR_SIZES._replace(steps=8, chunks=3))
+    inputs, rng = make_heads(2, 53, 6, 5, 2, 3), np.random.default_rng(1)
+    expected = numpy_heads(inputs)
+    weights = tuple(np.float32(rng.normal(size=output.shape)) for output in expected)
+
+    @jax.jit
+    def run_heads(inputs):
+        outputs, pull_back = jax.vjp(lambda x: ssd_scan(**x, return_final_state=True), inputs)
+        return outputs, pull_back(weights)[0]
+
+    outputs, gradients = run_heads(inputs)
+    jax.tree.map(assert_close, outputs, expected)
+    for name, value in inputs.items():
+        step = 1e-6 * rng.normal(size=value.shape)
+        up, down = (sum(map(np.vdot, weights, numpy_heads(inputs | {name: value + s}))) for s in (step, -step))
+        assert np.vdot(gradients[name], step) == pytest.approx((up - down) / 2, rel=1e-3), name
+
+
+def test_ssd_keeps_small_steps_after_a_huge_one():
+    inputs = make_heads(1, 70, 1, 2, 1, 2)
+    inputs["delta"][:, 3::32], inputs["x"][:, 3::32] = 1e6, 0
+    assert_close(jax.jit(lambda x: ssd_scan(**x))(inputs), numpy_heads(inputs)[0])
+
+
+def test_ssd_in_bfloat16_lowers_for_accelerators_and_saves_little_for_its_gradient(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    x, B = (jax.ShapeDtypeStruct((4, 2**17, *shape), jnp.bfloat16) for shape in [(8, 64), (1, 64)])
+    inputs = x, jax.ShapeDtypeStruct(x.shape[:3], x.dtype), jax.ShapeDtypeStruct((8,), jnp.float32), B, B
+    y, saved = jax.eval_shape(functools.partial(jax.vjp, ssd_scan), *inputs)
+    assert y.dtype == jnp.bfloat16
+    assert sum(leaf.size for leaf in jax.tree.leaves(saved)) < 1.5 * x.size
+    traced = jax.jit(jax.grad(lambda *x: ssd_scan(*x).sum(), range(5))).trace(*inputs)
+    for platform in ("cuda", "tpu"):
+        text = traced.lower(lowering_platforms=(platform,)).as_text()
+        assert "dot_general" in text and "custom_call" not in text
+
+
+@pytest.mark.parametrize("name", NAMES[1:])
+def test_ssd_names_a_wrong_shape(name):
+    inputs = make_heads(2, 5, 4, 3, 2, 3)
+    with pytest.raises(ValueError, match=f"{name} must be"):
+        ssd_scan(**inputs | {name: inputs[name][1:]})
+
+
+def test_ssd_refuses_groups_that_do_not_divide_the_heads():
+    with pytest.raises(ValueError, match="3 groups must divide x's 4 heads"):
+        ssd_scan(**make_heads(2, 5, 4, 3, 3, 3))
 
 
 @pytest.mark.parametrize("name", NAMES[1:])

@@ -6,7 +6,7 @@ from scipy.special import softmax
 
 from jcs.layers.attention import GLAM
 from jcs.layers.basic import Conv
-from jcs.layers.mamba import Mamba
+from jcs.layers.mamba import SS2D, Mamba, ModeKMamba, SSDScan, count_heads
 from jcs.layers.orders import scan_orders, sum_on_grid, to_sequences
 from jcs.unfolding import fista_momentum, unfold
 
@@ -48,6 +48,33 @@ def test_mamba_follows_its_equations():
         y.append(h @ C + token)
     expected = (np.array(y) * silu(gate)) @ layer.reduce.kernel[...]
     np.testing.assert_allclose(run(layer, x).reshape(10, 4), expected, atol=1e-3)
+
+
+def test_the_mamba2_scan_follows_its_equations():
+    layer, u = SSDScan(66, 3, 2, nnx.Rngs(0)), np.random.default_rng(0).normal(size=(2, 1, 7, 66))
+    expected = np.zeros((2, 7, 2, 33))
+    for direction, head in np.ndindex(2, 2):
+        h = np.zeros((33, 3))
+        for t, token in enumerate(u[direction, 0]):
+            step, B, C = np.split(token @ layer.selection[...][direction], (2, 5))
+            delta, x = np.log1p(np.exp(step + layer.step_bias[...][direction]))[head], token.reshape(2, 33)[head]
+            h = np.exp(-delta * np.exp(layer.A_log[...][direction, head])) * h + delta * np.outer(x, B)
+            expected[direction, t, head] = h @ C + x
+    np.testing.assert_allclose(run(layer, u), expected.reshape(u.shape), atol=1e-3)
+    assert [count_heads(channels) for channels in (8, 56, 112, 128, 224, 512)] == [1, 1, 2, 2, 4, 8]
+
+
+def test_every_block_takes_the_mamba2_scan():
+    rngs, x = nnx.Rngs(0), np.zeros((1, 4, 4, 6), np.float32)
+    for block, scans in [
+        (Mamba(6, "rows", rngs, scan="mamba2"), 1),
+        (SS2D(6, "diagonal", rngs, scan="mamba2"), 1),
+        (ModeKMamba(6, 4, "two-way", rngs, state=2, deviation=None, scan="mamba2"), 2),
+    ]:
+        assert sum(isinstance(module, SSDScan) for _, module in nnx.iter_modules(block)) == scans
+        assert run.eval_shape(block, x).shape == x.shape
+    with pytest.raises(ValueError, match="unknown scan 'mamba3'"):
+        Mamba(6, "rows", rngs, scan="mamba3")
 
 
 def test_glam_attends_within_windows_and_adds_one_global_value():

@@ -12,6 +12,8 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
+from jcs_kernels.scan.arguments import check_floating, check_shapes, vary_like
+
 IMPLEMENTATIONS = ("reference", "cpu", "associative", "pallas")
 
 KERNEL_MODES = ("interpret", "lower")
@@ -61,7 +63,7 @@ def selective_scan(
         return jnp.flip(x, -2) if reverse else x
 
     arguments = (ordered(u), ordered(delta), rates, ordered(B), ordered(C), state)
-    y, state = scan(*(x.reshape(-1, *x.shape[-2:]) for x in arguments))
+    y, state = scan(*(x.reshape(-1, *x.shape[-2:]) for x in vary_like(arguments, arguments)))
     y = ordered(y.reshape(u.shape))
     if D is not None:
         y += jnp.asarray(D, precision)[..., None, None, :] * u
@@ -153,17 +155,16 @@ def _check_arguments(
 ) -> None:
     if u.ndim < 3 or A.ndim < 2 or u.size == 0 or A.size == 0:
         raise ValueError(f"u must be (batch, length, channels) and A (channels, state), not {u.shape} and {A.shape}")
-    if not jnp.issubdtype(u.dtype, jnp.floating):
-        raise ValueError(f"u must be floating point, not {u.dtype}")
+    check_floating("u", u)
     *directions, batch, length, channels = u.shape
     size = A.shape[-1]
-    for name, value, shape in (
-        ("delta", delta, (batch, length, channels)),
-        ("A", A, (channels, size)),
-        ("B", B, (batch, length, size)),
-        ("C", C, (batch, length, size)),
-        ("D", D, (channels,)),
-        ("initial_state", state, (batch, channels, size)),
-    ):
-        if value is not None and jnp.shape(value) != (*directions, *shape):
-            raise ValueError(f"with u of {u.shape}, {name} must be {(*directions, *shape)}, not {jnp.shape(value)}")
+    check_shapes(
+        f"u of {u.shape}",
+        directions,
+        delta=(delta, (batch, length, channels)),
+        A=(A, (channels, size)),
+        B=(B, (batch, length, size)),
+        C=(C, (batch, length, size)),
+        D=(D, (channels,)),
+        initial_state=(state, (batch, channels, size)),
+    )

@@ -4,11 +4,16 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 
+def even_parts(length: int, most: int) -> tuple[int, int]:
+    """The fewest equal parts, of at most `most`, that cover a length: their number and their size."""
+    count = -(-length // most)
+    return count, -(-length // count)
+
+
 def split_chunks(x: Float[Array, "batch length width"], most: int) -> Float[Array, "chunks batch steps width"]:
     """Cut into the fewest chunks of at most `most` steps. Zeros fill the last: Δ = 0 leaves a state as it is."""
     batch, length, width = x.shape
-    chunks = -(-length // most)
-    steps = -(-length // chunks)
+    chunks, steps = even_parts(length, most)
     padded = jnp.pad(x, ((0, 0), (0, chunks * steps - length), (0, 0)))
     return padded.reshape(batch, chunks, steps, width).swapaxes(0, 1)
 

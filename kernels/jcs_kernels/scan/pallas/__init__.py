@@ -8,7 +8,6 @@ import jax.numpy as jnp
 from jcs_kernels.scan import Coefficients, State, Tokens
 from jcs_kernels.scan.pallas.backward import LN2, backward
 from jcs_kernels.scan.pallas.forward import Inputs, forward
-from jcs_kernels.scan.pallas.launch import vary_like
 from jcs_kernels.scan.pallas.layout import (
     LANES,
     MAX_STATES,
@@ -38,8 +37,6 @@ def _scan_part(
     u: Tokens, delta: Tokens, A: State, B: Coefficients, C: Coefficients, state: State, interpret: bool
 ) -> tuple[Tokens, State]:
     """Change to the kernels' layout and back. Autodiff does the same for the gradients."""
-    arguments = u, delta, A, B, C, state
-    u, delta, A, B, C, state = vary_like(arguments, arguments)
     batch, length, channels = u.shape
     plan = make_plan(batch, length, channels, A.shape[-1], interpret)
     u, delta = (sequences_to_lanes(plan, x, plan.channels) for x in (u, delta))

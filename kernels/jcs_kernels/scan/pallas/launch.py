@@ -11,6 +11,7 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jaxtyping import Array, Float
 
+from jcs_kernels.scan.arguments import vary_like
 from jcs_kernels.scan.pallas.layout import LANES
 
 Ref = Any  # An array in device memory, as a kernel sees it.
@@ -56,16 +57,6 @@ def launch(
         ),
     )(*inputs)
     return vary_like(outputs, inputs)
-
-
-def vary_like(arrays: Sequence[Array], sources: Sequence[Array]) -> list[Array]:
-    """Inside `shard_map`, mark arrays as differing between devices wherever a source does. Kernels do not."""
-
-    def axes(x: Array) -> frozenset[str]:
-        return jax.typeof(x).manual_axis_type.varying
-
-    wanted = frozenset().union(*map(axes, sources))
-    return [lax.pcast(x, tuple(wanted - axes(x)), to="varying") if wanted - axes(x) else x for x in arrays]
 
 
 def load(ref: Ref, *index: Index) -> Row:
