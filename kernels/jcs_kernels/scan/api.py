@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from jcs_kernels.scan.arguments import check_floating, check_shapes, vary_like
+from jcs_kernels.scan.arguments import check_floating, check_shapes, spread, vary_like
 
 IMPLEMENTATIONS = ("reference", "cpu", "associative", "pallas")
 
@@ -66,7 +66,7 @@ def selective_scan(
     y, state = scan(*(x.reshape(-1, *x.shape[-2:]) for x in vary_like(arguments, arguments)))
     y = ordered(y.reshape(u.shape))
     if D is not None:
-        y += jnp.asarray(D, precision)[..., None, None, :] * u
+        y += spread(jnp.asarray(D, precision)[..., None, None, :], u.shape) * u
     y = y.astype(u.dtype)
     return (y, state.reshape(state_shape)) if return_final_state else y
 

@@ -19,6 +19,12 @@ def check_shapes(given: str, leading: Sequence[int], **expected: tuple[Array | N
             raise ValueError(f"with {given}, {name} must be {(*leading, *shape)}, not {jnp.shape(value)}")
 
 
+def spread(weights: Array, shape: tuple[int, ...]) -> Array:
+    """`broadcast_to`, but its gradient's sum keeps no axis of size 1, which JAX 0.10 does 50 times slower on a CPU."""
+    kept = [axis for axis, size in enumerate(weights.shape) if size > 1]
+    return lax.broadcast_in_dim(weights.squeeze(), shape, kept)
+
+
 def vary_like(arrays: Sequence[Array], sources: Sequence[Array]) -> list[Array]:
     """Inside `shard_map`, mark arrays as differing between devices wherever a source does.
 

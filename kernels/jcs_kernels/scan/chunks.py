@@ -10,12 +10,16 @@ def even_parts(length: int, most: int) -> tuple[int, int]:
     return count, -(-length // count)
 
 
+def pad_length(x: Float[Array, "batch length width"], length: int) -> Float[Array, "batch padded width"]:
+    """Zeros fill the end: Δ = 0 leaves a state as it is."""
+    return jnp.pad(x, ((0, 0), (0, length - x.shape[1]), (0, 0)))
+
+
 def split_chunks(x: Float[Array, "batch length width"], most: int) -> Float[Array, "chunks batch steps width"]:
-    """Cut into the fewest chunks of at most `most` steps. Zeros fill the last: Δ = 0 leaves a state as it is."""
+    """Cut into the fewest chunks of at most `most` steps."""
     batch, length, width = x.shape
     chunks, steps = even_parts(length, most)
-    padded = jnp.pad(x, ((0, 0), (0, chunks * steps - length), (0, 0)))
-    return padded.reshape(batch, chunks, steps, width).swapaxes(0, 1)
+    return pad_length(x, chunks * steps).reshape(batch, chunks, steps, width).swapaxes(0, 1)
 
 
 def join_chunks(x: Float[Array, "chunks batch steps width"], length: int) -> Float[Array, "batch length width"]:

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jcs_kernels.scan.arguments import check_floating, check_shapes, vary_like
-from jcs_kernels.scan.chunks import even_parts
+from jcs_kernels.scan.arguments import check_floating, check_shapes, spread, vary_like
+from jcs_kernels.scan.chunks import even_parts, pad_length
 
 
 class Sizes(NamedTuple):
@@ -76,7 +76,7 @@ def ssd_scan(
     y, state = _ssd_rows(sizes, rates, state, *map(to_rows, (x, delta, B, C)))
     y = ordered(y).reshape(-1, groups, *y.shape[1:]).swapaxes(1, 2).reshape(x.shape)
     if D is not None:
-        y += jnp.asarray(D, precision)[..., None, None, :, None] * x
+        y += spread(jnp.asarray(D, precision)[..., None, None, :, None], x.shape) * x
     y = y.astype(x.dtype)
     return (y, state.mT.reshape(state_shape)) if return_final_state else y
 
@@ -93,9 +93,7 @@ def _ssd_rows(
     spans, chunks = even_parts(chunks, max(1, min(sizes.chunks, sizes.values // chunk_values)))
 
     def cut(tokens: Array) -> Float[Array, "rows spans chunks steps features"]:
-        """Zeros fill the last span: Δ = 0 leaves a state as it is."""
-        padded = jnp.pad(tokens, ((0, 0), (0, spans * chunks * steps - length), (0, 0)))
-        return padded.reshape(rows, spans, chunks, steps, -1)
+        return pad_length(tokens, spans * chunks * steps).reshape(rows, spans, chunks, steps, -1)
 
     def scan_row(row: list[Array]) -> tuple[HeadStates, Array]:
         A, state, *by_span = row
