@@ -8,12 +8,14 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from jcs.cli import terminal
 from jcs.errors import InputError
 
 COMMANDS = {
     "demo": "reconstruct bundled scenes and save before-and-after figures",
     "simulate": "measure an image or cube",
     "reconstruct": "turn a measurement back into an image or cube",
+    "show": "draw an image or cube: its bands, colours and spectra",
     "calibrate": "find a CASSI mask's offset and the dispersion's direction",
     "patterns": "export a network's patterns for a micromirror device",
     "train": "train a model, or resume its run",
@@ -43,9 +45,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if command not in COMMANDS:
             raise InputError(f"there is no command '{command}': use one of {', '.join(COMMANDS)}")
-        importlib.import_module(f"jcs.cli.{command.replace('-', '_')}").main(rest)
+        with terminal.reporting():
+            importlib.import_module(f"jcs.cli.{command.replace('-', '_')}").main(rest)
     except InputError as error:
-        complain(error)
+        terminal.complain(error)
         return 1
     except BrokenPipeError:  # the reader, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -53,10 +56,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as interruption:
         return 128 + (interruption.args[0] if interruption.args else 2)
     return 0
-
-
-def complain(message: object, level: str = "error") -> None:
-    print(f"{level}:", " ".join(str(message).splitlines()), file=sys.stderr)
 
 
 def _cache_compiled_programs() -> None:

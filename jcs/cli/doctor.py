@@ -5,7 +5,8 @@ import importlib.metadata
 import platform
 import re
 
-from jcs.cli import common
+from jcs.cli import options
+from jcs.cli.terminal import say
 from jcs.errors import InputError
 
 PACKAGES = ("jcs-imaging", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy")
@@ -19,11 +20,11 @@ class Doctor:
     def run(self) -> None:
         versions = _installed_versions()
         plugins = sorted(filter(CUDA_PLUGIN.fullmatch, versions))
-        common.say(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}")
-        common.say(", ".join(f"{name} {versions.get(name, 'not installed')}" for name in (*PACKAGES, *plugins)))
+        say(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}")
+        say(", ".join(f"{name} {versions.get(name, 'not installed')}" for name in (*PACKAGES, *plugins)))
         _check_plugins(plugins, versions)
         _check_scan()
-        common.say("OK")
+        say("OK")
 
 
 def _installed_versions() -> dict[str, str]:
@@ -56,18 +57,16 @@ def _check_scan() -> None:
 
     for device in jax.local_devices():
         capability = getattr(device, "compute_capability", None)
-        common.say(
-            f"Device {device.id}: {device.device_kind}" + f", compute capability {capability}" * bool(capability)
-        )
+        say(f"Device {device.id}: {device.device_kind}" + f", compute capability {capability}" * bool(capability))
     try:
         path = choose_implementation()
     except ScanChoiceError as error:
         raise InputError(error) from error
     values, gradients = scan_errors(path, example_inputs(KERNEL_CHECK_SHAPE if path == "pallas" else (2, 331, 6, 16)))
-    common.say(f"Selective scan: {path}; off the reference by {values:.1e} in values, {gradients:.1e} in gradients")
+    say(f"Selective scan: {path}; off the reference by {values:.1e} in values, {gradients:.1e} in gradients")
     if not (values < TOLERANCE and gradients < TOLERANCE):
         raise InputError(f"the {path} scan is wrong on this machine: please report the lines above")
 
 
 def main(arguments: list[str]) -> None:
-    common.run(Doctor, arguments, "doctor")
+    options.run(Doctor, arguments, "doctor")
