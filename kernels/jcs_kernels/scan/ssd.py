@@ -17,20 +17,22 @@ from jcs_kernels.scan.chunks import even_parts, pad_length
 
 
 class Sizes(NamedTuple):
-    steps: int  # of a chunk
+    steps: int  # of a chunk, unless the state is larger
     chunks: int  # the most in a span
     values: int  # the most in one of a span's arrays, unless a single chunk has more
     row_by_row: bool  # or all sequences at once
 
 
 # A CPU wants a span to stay in its cache, and an accelerator wants few, large products.
-CPU_SIZES = Sizes(32, 32, 2**17, row_by_row=True)
-ACCELERATOR_SIZES = Sizes(64, 256, 2**23, row_by_row=False)
+CPU_SIZES = Sizes(16, 16, 2**16, row_by_row=True)
+ACCELERATOR_SIZES = Sizes(64, 64, 2**23, row_by_row=False)
+LONGEST_CHUNK = 64
 
 HeadStates = Float[Array, "heads state width"]
+RowStates = Float[Array, "rows heads state width"]
 
 # An accelerator's default would round the operands, the state among them, to 8 or 11 bits.
-_product = functools.partial(jnp.einsum, precision=lax.Precision.HIGHEST)
+_matmul = functools.partial(jnp.matmul, precision=lax.Precision.HIGHEST)
 
 
 def ssd_scan(
@@ -61,66 +63,85 @@ def ssd_scan(
     groups, size = B.shape[-2:]
     state_shape = (*x.shape[:-3], heads, width, size)
     state = jnp.zeros(state_shape, precision) if initial_state is None else jnp.asarray(initial_state, precision)
-    rates = jnp.broadcast_to(A.astype(precision)[..., None, :], state_shape[:-2]).reshape(-1, heads // groups)
+    weights = jnp.stack([A, jnp.zeros_like(A) if D is None else jnp.asarray(D)], -1, dtype=precision)
+    weights = jnp.broadcast_to(weights[..., None, :, :], (*state_shape[:-2], 2)).reshape(-1, heads // groups, 2)
+    rows = len(weights)
 
-    def ordered(rows: Array) -> Array:
-        return jnp.flip(rows, 1) if reverse else rows
+    def ordered(tokens: Array) -> Array:
+        return jnp.flip(tokens, 1) if reverse else tokens
 
     def to_rows(tokens: Array) -> Float[Array, "rows length features"]:
         """One row for each group of each sequence."""
-        by_group = tokens.reshape(len(rates) // groups, length, groups, -1).swapaxes(1, 2)
-        return ordered(by_group.reshape(len(rates), length, -1))
+        by_group = tokens.reshape(rows // groups, length, groups, -1).swapaxes(1, 2)
+        return ordered(by_group.reshape(rows, length, -1))
 
     sizes = CPU_SIZES if jax.default_backend() == "cpu" else ACCELERATOR_SIZES
-    state = state.reshape(*rates.shape, width, size).mT
-    y, state = _ssd_rows(sizes, rates, state, *map(to_rows, (x, delta, B, C)))
+    state = state.reshape(rows, -1, width, size).mT
+    y, state = _ssd_rows(sizes, weights, state, *map(to_rows, (x, delta, B, C)))
     y = ordered(y).reshape(-1, groups, *y.shape[1:]).swapaxes(1, 2).reshape(x.shape)
-    if D is not None:
-        y += spread(jnp.asarray(D, precision)[..., None, None, :, None], x.shape) * x
-    y = y.astype(x.dtype)
     return (y, state.mT.reshape(state_shape)) if return_final_state else y
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _ssd_rows(
-    sizes: Sizes, A: Float[Array, "rows heads"], state: Float[Array, "rows heads state width"], *sequences: Array
-) -> tuple[Float[Array, "rows length channels"], Float[Array, "rows heads state width"]]:
+    sizes: Sizes, weights: Float[Array, "rows heads 2"], state: RowStates, *sequences: Array
+) -> tuple[Float[Array, "rows length channels"], RowStates]:
+    """`weights` holds A and D. The sequences are x, Δ, B and C."""
     rows, heads, size, width = state.shape
     length = sequences[0].shape[1]
-    together = 1 if sizes.row_by_row else rows
-    chunk_values = together * heads * max(sizes.steps, size) * max(sizes.steps, width)
-    chunks, steps = even_parts(length, sizes.steps)
+    lanes = 1 if sizes.row_by_row else rows
+    # With a chunk as long as the state, the states that pass between chunks are no larger than x.
+    chunks, steps = even_parts(length, min(max(sizes.steps, size), LONGEST_CHUNK))
+    chunk_values = lanes * heads * max(steps, size) * max(steps, width)
     spans, chunks = even_parts(chunks, max(1, min(sizes.chunks, sizes.values // chunk_values)))
 
-    def cut(tokens: Array) -> Float[Array, "rows spans chunks steps features"]:
-        return pad_length(tokens, spans * chunks * steps).reshape(rows, spans, chunks, steps, -1)
+    @functools.partial(jax.checkpoint, prevent_cse=False)
+    def run_span(carried: HeadStates, span: tuple[Array, ...]) -> tuple[HeadStates, tuple[Array, HeadStates]]:
+        starts_row, initial, *rest = span
+        end, y = _span(jnp.where(starts_row, initial, carried), *rest)
+        return end, (y, end)
 
-    def scan_row(row: list[Array]) -> tuple[HeadStates, Array]:
-        A, state, *by_span = row
-        return lax.scan(jax.checkpoint(functools.partial(_span, A), prevent_cse=False), state, by_span)
+    # One loop runs over the spans of all of a lane's rows. Nested loops would copy each row in and out.
+    def run_lane(initial: Array, *rest: Array) -> tuple[Array, Array]:
+        starts_row = jnp.arange(len(initial)) % spans == 0
+        return lax.scan(run_span, initial[0], (starts_row, initial, *rest))[1]
 
-    arguments = [A, state, *map(cut, sequences)]
-    arguments = vary_like(arguments, arguments)
-    state, y = lax.map(scan_row, arguments) if sizes.row_by_row else jax.vmap(scan_row)(arguments)
-    return y.reshape(rows, -1, heads * width)[:, :length], state
+    by_span = [jnp.repeat(x, spans, 0) for x in (state, weights)]
+    by_span += [pad_length(x, spans * chunks * steps).reshape(rows * spans, chunks, steps, -1) for x in sequences]
+    by_span = vary_like(by_span, by_span)
+    if lanes == 1:
+        y, ends = run_lane(*by_span)
+    else:
+        y, ends = jax.vmap(run_lane)(*(x.reshape(lanes, spans, *x.shape[1:]) for x in by_span))
+    return y.reshape(rows, -1, heads * width)[:, :length], ends.reshape(rows, spans, heads, size, width)[:, -1]
 
 
 def _span(
-    A: Float[Array, " heads"], state: HeadStates, tokens: list[Array]
+    state: HeadStates, weights: Float[Array, "heads 2"], *tokens: Float[Array, "chunks steps features"]
 ) -> tuple[HeadStates, Float[Array, "chunks steps heads width"]]:
-    """The axes are h for heads, j and k for chunks, s and t for steps, n for the state and p for the width."""
-    x, delta, B, C = (values.astype(A.dtype) for values in tokens)
+    """The state at the span's end, and y. In between, every array starts with (heads, chunks)."""
+    x, delta, B, C = (values.astype(state.dtype) for values in tokens)
     x, delta = jnp.moveaxis(x.reshape(*delta.shape, -1), 2, 0), jnp.moveaxis(delta, 2, 0)
-    log_decay = delta * A[:, None, None]
-    weights = _decays(log_decay) * delta[:, :, None]
-    y = _product("hkts,hksp->hktp", weights * _product("ktn,ksn->kts", C, B), x)
+    heads, chunks, steps = delta.shape
+    A, D = (spread(w[:, None, None], (heads, chunks, size)) for w, size in zip(weights.T, (steps, 1), strict=True))
+    B, C = (spread(values[None], (heads, *values.shape)) for values in (B, C))
 
-    # The state that enters the span counts as what a chunk before the first has added.
-    added = jnp.concatenate([state[:, None], _product("hksn,hksp->hknp", weights[:, :, -1, :, None] * B, x)], 1)
-    since_start = _product("hks,ts->hkt", log_decay, jnp.tri(delta.shape[-1], dtype=A.dtype))
-    states = _product("hjk,hknp->hjnp", _decays(jnp.pad(since_start[..., -1], ((0, 0), (1, 0)))), added)
-    y += _product("hktn,hknp->hktp", jnp.exp(since_start)[..., None] * C, states[:, :-1])
-    return states[:, -1], jnp.moveaxis(y, 0, 2)
+    def scaled(values: Float[Array, "heads chunks steps state"], factors: Float[Array, "heads chunks steps"]) -> Array:
+        return values * spread(factors[..., None], values.shape)
+
+    # Within a chunk. D joins the mask's diagonal, which saves a pass over x.
+    log_decay, B = delta * A, scaled(B, delta)
+    skip = _matmul(D, jnp.eye(steps, dtype=D.dtype).reshape(1, -1)).reshape(heads, chunks, steps, steps)
+    y = _matmul(_decays(log_decay) * _matmul(C, B.mT) + skip, x)
+
+    # Between chunks. The state that enters the span counts as what a chunk before the first has added.
+    after = jnp.tri(steps, k=-1, dtype=log_decay.dtype)
+    since_start, until_end = _matmul(log_decay, 1 - after), _matmul(log_decay, after)
+    added = jnp.concatenate([state[:, None], _matmul(scaled(B, jnp.exp(until_end)).mT, x)], 1)
+    passed_on = _decays(jnp.pad(since_start[..., -1], ((0, 0), (1, 0))))
+    states = _matmul(passed_on, added.reshape(heads, chunks + 1, -1)).reshape(added.shape)
+    y += _matmul(scaled(C, jnp.exp(since_start)), states[:, :-1])
+    return states[:, -1], jnp.moveaxis(y, 0, 2).astype(tokens[0].dtype)
 
 
 def _decays(log_decay: Float[Array, "*batch steps"]) -> Float[Array, "*batch steps steps"]:
@@ -130,7 +151,8 @@ def _decays(log_decay: Float[Array, "*batch steps"]) -> Float[Array, "*batch ste
     """
     steps = log_decay.shape[-1]
     up_to, after = (jnp.tri(steps, k=k, dtype=log_decay.dtype) for k in (0, -1))
-    return jnp.exp(_product("...tr,rs->...ts", log_decay[..., None, :] * up_to, after)) * up_to
+    between = (after[:, None] * up_to.T[..., None]).reshape(steps, -1)
+    return jnp.exp(_matmul(log_decay, between)).reshape(*log_decay.shape, steps) * up_to
 
 
 def _check_arguments(
