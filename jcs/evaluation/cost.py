@@ -16,7 +16,7 @@ from jcs.operators import readings
 from jcs.pipeline.simulation import simulate
 from jcs_kernels import default_implementation
 
-# For each state value: the decay, the input and the read-out.
+# For each state value: the decay, the input and the read-out. Either scan is counted as its plain recurrence.
 SCAN_MULTIPLY_ADDS = 3
 
 
@@ -64,7 +64,7 @@ def _count(jaxpr: Any) -> np.ndarray:
     total = np.zeros(2, np.int64)
     for equation in jaxpr.eqns:
         name, inner = equation.primitive.name, list(jax.extend.core.jaxprs_in_params(equation.params))
-        if name == "custom_vjp_call":
+        if name in ("custom_vjp_call", "jit"):
             name = inner[0].debug_info.func_name
         inputs = [variable.aval.shape for variable in equation.invars[equation.params.get("num_consts", 0) :]]
         outputs = math.prod(equation.outvars[0].aval.shape) if equation.outvars else 0
@@ -74,6 +74,8 @@ def _count(jaxpr: Any) -> np.ndarray:
             total[0] += outputs * math.prod(inputs[1][:-1])
         elif name == "_scan_batch":
             total[1] += SCAN_MULTIPLY_ADDS * outputs * inputs[0][1]
+        elif name == "_ssd_rows":
+            total[1] += SCAN_MULTIPLY_ADDS * outputs * inputs[1][2]
         else:
             total += equation.params.get("length", 1) * sum(map(_count, inner), np.zeros(2, np.int64))
     return total

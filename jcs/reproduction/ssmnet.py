@@ -12,12 +12,13 @@ from jcs.training.validation import validation_history
 
 RATES = (0.01, 0.04, 0.1, 0.25, 0.3, 0.4, 0.5)
 NOISE_RATES, NOISE_VARIANCES = (0.04, 0.1, 0.25), (0.001, 0.002, 0.004)
-# The paper's figures are for rate 0.1.
+# The paper's figures are for rate 0.1. It names Mamba-2 as a next step, and has no figure for it.
 ABLATIONS: Variants = {
     "SSM-Net": ({}, 29.32),
     "Transformer in place of Mamba": ({"mixer": "transformer"}, 28.74),
     "No Mamba": ({"mixer": "none"}, 26.58),
     "No FISTA": ({"momentum": False}, 25.40),
+    "Mamba-2 in place of Mamba": ({"scan": "mamba2"}, None),
 }
 
 
@@ -43,7 +44,7 @@ def noise(study: Study) -> Table:
 
 
 def ablations(study: Study) -> Table:
-    """The network with each of its parts taken out, at equal steps."""
+    """The network with each of its parts taken out or replaced, at equal steps."""
     return study.compare(_ablation_recipe(study), ABLATIONS, "Paper")
 
 

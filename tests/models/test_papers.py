@@ -9,6 +9,7 @@ import jcs
 from jcs.config import from_dict
 from jcs.evaluation.cost import multiply_adds
 from jcs.instruments import CassiConfig
+from jcs.layers.mamba import SSDScan
 from jcs.models import MiJUNConfig
 from jcs.models.mijun.importing import RELEASED, import_mijun, with_averages
 from jcs.reproduction import mijun, ssmnet
@@ -41,6 +42,23 @@ def test_ssmnet_has_the_papers_size():
     assert scans == 3 * 6 * 3 * 4 * 1024 * 128 * 16
 
 
+def test_mamba2_changes_only_the_projections_in_the_count():
+    experiment = load_experiment("ssmnet")
+    small = experiment.model.replace(stages=1, mixer_blocks=1, pre_layers=0, post_layers=0)
+    models = [build(experiment.replace(model=small.replace(scan=scan))) for scan in ("mamba", "mamba2")]
+    for model in models:
+        model.eval()
+    first, second = map(multiply_adds, models)
+    assert first[1] == second[1] == 3 * 4 * 1024 * 128 * 16
+    # Mamba finds Δ through a rank of 4 and back, and Mamba-2 directly for its 2 heads.
+    assert first[0] - second[0] == 4 * 1024 * 128 * (4 + 4 - 2)
+
+
+def test_every_mamba_layer_of_mijun_takes_the_mamba2_scan():
+    model = SMALL_MIJUN.replace(scan="mamba2").build(CassiConfig(bands=3).build(None), nnx.Rngs(0))
+    assert sum(isinstance(module, SSDScan) for _, module in nnx.iter_modules(model)) == 10
+
+
 def test_the_released_mijun_has_the_authors_mamba_parameters():
     weights = RELEASED.build(CassiConfig().build(None), nnx.Rngs(0)).weights()
     assert sum(weight.size for name, weight in weights.items() if "_mode.layers.1" in name) == 1_299_600
@@ -59,7 +77,7 @@ def programs(base, instrument, rows):
 def test_each_ablation_is_another_network(tiny_config):
     experiment = load_experiment(tiny_config)
     camera = build(experiment).instrument
-    assert len(set(programs(experiment.model.replace(stages=3, mixer="mamba", state=2), camera, ssmnet.ABLATIONS))) == 4
+    assert len(set(programs(experiment.model.replace(stages=3, mixer="mamba", state=2), camera, ssmnet.ABLATIONS))) == 5
     assert len(set(programs(SMALL_MIJUN, CassiConfig(bands=3).build(None), mijun.ABLATIONS))) == 6
 
 

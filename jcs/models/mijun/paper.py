@@ -13,7 +13,7 @@ from jcs.instruments import CassiOperator, Instrument
 from jcs.layers.attention import GLAM, MambaInspiredAttention
 from jcs.layers.basic import Conv, Features, LayerNorm, Linear, Upsample, pad_to_multiple
 from jcs.layers.feedforward import FeedForward, GatedFeedForward
-from jcs.layers.mamba import ModeKMamba
+from jcs.layers.mamba import ModeKMamba, ScanKind
 from jcs.models.base import ModelConfig
 from jcs.models.mijun.base import CassiNetwork
 from jcs.operators.readings import PerSignal, Readings, Signals, safe_divide
@@ -35,6 +35,8 @@ class MiJUNConfig(ModelConfig, kind="mijun"):
     tile: int = 256
     """The side of the windows that the mode-k weights fit. The paper has one window, the whole scene."""
     state: int = 16
+    scan: ScanKind = "mamba"
+    """The Mamba layers' recurrence: the paper's, or Mamba-2's, which has one decay for each head of channels."""
     momentum: float = 0.5
     """The paper's β. 0 is its ablation without acceleration."""
     attention: Literal["local", "glam", "mamba-inspired"] = "mamba-inspired"
@@ -171,7 +173,7 @@ class MMIT(nnx.Module):
         if config.mamba != "none":
             size = config.tile // 2**level if config.mamba == "mode-k" else None
             orders: Literal["rows", "two-way"] = "rows" if config.directions == 1 else "two-way"
-            steps.append(ModeKMamba(width, size, orders, rngs, state=config.state, deviation=START))
+            steps.append(ModeKMamba(width, size, orders, rngs, state=config.state, deviation=START, scan=config.scan))
         steps.append(GatedFeedForward(width, rngs, deviation=START))
         self.norms = nnx.List([LayerNorm(width) for _ in steps])
         self.steps = nnx.List(steps)

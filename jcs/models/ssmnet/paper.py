@@ -11,7 +11,7 @@ from jcs.instruments import BlockOperator, Instrument
 from jcs.layers.attention import Transformer
 from jcs.layers.basic import Conv, Features, LayerNorm, SensingParam, constant, depth_to_space, space_to_depth
 from jcs.layers.blocks import from_blocks, to_blocks
-from jcs.layers.mamba import SS2D
+from jcs.layers.mamba import SS2D, ScanKind
 from jcs.models.base import ModelConfig
 from jcs.models.ssmnet.base import BlockNetwork
 from jcs.operators.readings import PerSignal, Readings, Signals
@@ -35,6 +35,8 @@ class SSMNetConfig(ModelConfig, kind="ssmnet"):
     patch: int = 8
     """A token is a square of this many pixels on each side."""
     state: int = 16
+    scan: ScanKind = "mamba"
+    """The Mamba layers' recurrence: the paper's, or Mamba-2's, which has one decay for each head of channels."""
     orders: Literal["diagonal", "two-way"] = "diagonal"
     """Rows, columns and both diagonals, as in the paper; or rows and columns both ways, as in VMamba."""
     momentum: bool = True
@@ -95,7 +97,9 @@ class Stage(nnx.Module):
             width = config.patch**2
             if config.mixer == "transformer":
                 return nnx.Sequential(LayerNorm(width), Transformer(width, config.patch, rngs))
-            return nnx.Sequential(LayerNorm(width), SS2D(width, config.orders, rngs, state=config.state))
+            return nnx.Sequential(
+                LayerNorm(width), SS2D(width, config.orders, rngs, state=config.state, scan=config.scan)
+            )
 
         self.patch = config.patch
         self.step = constant((), 1)
