@@ -49,8 +49,8 @@ def main() -> None:
     for solve in solvers.values():
         solve(measurements[0])  # compiles
 
-    print(f"{hardware()}\n")
-    print_titles("Solver", "PSNR (dB)", "Seconds a cube")
+    print(f"{hardware()}.\n")
+    print_titles("Solver", "PSNR (dB)", "Seconds per cube")
     for name, solve in ({"NumPy and scikit-image": numpy_gap_tv} | solvers).items():
         started = time.perf_counter()
         cubes = list(map(solve, measurements))

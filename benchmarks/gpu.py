@@ -7,10 +7,11 @@ Where there is a network, make a pack of at most 40 MB of scenes, plus the wheel
 Then copy the repository with its gpu-pack folder, and run any of these. Logs and models go to --out.
 
     python benchmarks/gpu.py test        the scan and convolution tests, and jcs doctor
-    python benchmarks/gpu.py scan        beside the associative path, the floor, and mamba-ssm if it is installed
-    python benchmarks/gpu.py networks    latency and training steps, in float32 and bfloat16
+    python benchmarks/gpu.py scan        beside ssd_scan, the associative path, the floor, and mamba-ssm if installed
+    python benchmarks/gpu.py networks    latency and training steps, with both scans, in float32 and bfloat16
     python benchmarks/gpu.py train --model ssmnet-fast --minutes 13 [--init] [options of jcs train]
 
+Other options go to the step's own program, such as --config mijun for networks or --model.scan mamba2 for train.
 train stops after --limit seconds and writes the best model so far; run it again to go on.
 """
 
@@ -20,13 +21,15 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 PACK_BYTES = 40e6
 # Beyond JAX, Flax, Optax, Orbax and the usual scientific packages.
 WHEELS = ("grain", "array-record", "tyro", "docstring-parser", "typeguard", "tensorboardX")
-CONFIGS = {"ssmnet": "ssmnet_short.py", "ssmnet-fast": "ssmnet_fast.py", "mijun-fast": "mijun_fast.py"}
+# The paper networks' own recipes take days. Every other model has a config of its own name.
+SHORT_CONFIGS = {"ssmnet": "ssmnet_short", "mijun": "mijun_small"}
 
 
 def pack(options: argparse.Namespace) -> None:
@@ -75,7 +78,8 @@ def train(options: argparse.Namespace, extra: list[str]) -> int:
     folder, on_gpu = options.work / options.model, shutil.which("nvidia-smi") is not None
     names = [name for name in ("data", "extra_data", "val") if (options.pack / name).exists()]
     arguments = [word for name in names for word in (f"--{name.replace('_', '-')}", options.pack / name)]
-    arguments += ["--config", CONFIGS[options.model], "--workdir", folder, "--minutes", options.minutes]
+    arguments += ["--config", SHORT_CONFIGS.get(options.model, options.model), "--workdir", folder]
+    arguments += ["--minutes", options.minutes]
     arguments += ["--steps", 10**8, "--validate-every", 2000, "--save-every", 2000]
     arguments += ["--init", options.model] * options.init
     arguments += ["--batch-size", 8 if "mijun" in options.model else 48] * on_gpu
@@ -97,7 +101,7 @@ def main() -> int:
     for name in ("data", "val", "extra-data"):
         parser.add_argument(f"--{name}", type=Path, help="pack: a folder of scenes")
     parser.add_argument("--python-version", default="3.12", help="pack: the GPU machine's")
-    parser.add_argument("--model", choices=CONFIGS, default="ssmnet-fast")
+    parser.add_argument("--model", default="ssmnet-fast", help="train: a network that jcs models lists")
     parser.add_argument("--minutes", type=float, default=6, help="train: in all, over however many calls")
     parser.add_argument("--init", action="store_true", help="train: start from the shipped weights")
     parser.add_argument("--limit", type=float, default=440, help="seconds before a step is stopped")
@@ -109,12 +113,18 @@ def main() -> int:
     if options.step == "train":
         return train(options, extra)
     arguments = {
-        "test": ["-m", "pytest", "-q", *(ROOT / f"tests/kernels/test_{name}.py" for name in ("scan", "conv"))],
+        "test": [
+            "-m",
+            "pytest",
+            "-q",
+            *(ROOT / f"tests/kernels/test_{name}.py" for name in ("scan", "mamba_ssm", "conv")),
+        ],
         "scan": [ROOT / "benchmarks/scan.py"],
         "networks": [ROOT / "benchmarks/networks.py", "--precision", "float32", "bfloat16"],
     }[options.step]
-    doctor = run(options, "-m", "jcs", "doctor", limit=30) if options.step == "test" else 0
-    return run(options, *arguments, *extra, limit=options.limit) or doctor
+    started = time.monotonic()
+    doctor = run(options, "-m", "jcs", "doctor", limit=120) if options.step == "test" else 0
+    return run(options, *arguments, *extra, limit=options.limit - (time.monotonic() - started)) or doctor
 
 
 if __name__ == "__main__":

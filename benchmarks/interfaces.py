@@ -55,14 +55,14 @@ def python(*arguments: object) -> str:
     return subprocess.check_output([sys.executable, *map(str, arguments)], env=environment, text=True)
 
 
-def command(*arguments: object) -> tuple[float, int]:
+def command(*arguments: object, program: tuple[str, ...] = ("-m", "jcs")) -> tuple[float, int]:
     """Seconds, and peak memory in MB."""
-    seconds, peak = python("-c", MEASURED, "-m", "jcs", *arguments).split()
+    seconds, peak = python("-c", MEASURED, *program, *arguments).split()
     return float(seconds), round(int(peak) / (1e6 if sys.platform == "darwin" else 1e3))
 
 
-def report(name: str, *arguments: object) -> None:
-    (cold, _), (warm, peak) = command(*arguments), command(*arguments)
+def report(name: str, *arguments: object, **how: tuple[str, ...]) -> None:
+    (cold, _), (warm, peak) = command(*arguments, **how), command(*arguments, **how)
     print_row(name, "", cold, warm, peak)
 
 
@@ -80,13 +80,15 @@ def scene(model: str, height: int, width: int, spectral: bool) -> None:
     print_row(f"{model}, {measurement.operator.summary}", float(python("-c", FROM_PYTHON, model)), cold, warm, peak)
 
 
-def folder() -> None:
+def folder(count: int, mixed: bool) -> None:
+    """Sides of 64 to 600 pixels, or one size of about the same mean area."""
+    sizes = np.random.default_rng(0).integers(64, 600, (count, 2)) if mixed else np.full((count, 2), 320)
     Path("photos").mkdir()
-    for index, size in enumerate(np.random.default_rng(0).integers(64, 600, (100, 2))):
+    for index, size in enumerate(sizes):
         Image.fromarray(photograph(*size)[..., 1]).save(f"photos/{index}.png")
-    report("simulate, 100 images of mixed sizes", "simulate", "photos", "-o", "measured", "--force")
-    report("reconstruct, those 100", "reconstruct", "measured", "-o", "out", "--force")
-    print_row("(programs compiled for them)", len(list(Path("cache").glob("jit__solve*-cache"))), "", "", "")
+    images = f"{count} images of {'mixed sizes' if mixed else '320²'}, {sizes.prod(1).sum() / 1e6:.1f} M pixels"
+    report(f"simulate, {images}", "simulate", "photos", "-o", "measured", "--force")
+    report("reconstruct, those images", "reconstruct", "measured", "-o", "out", "--force")
 
 
 def raster(length: int, bands: int) -> None:
@@ -106,11 +108,13 @@ def commands() -> None:
     Image.fromarray(photograph(256, 256)).save("photo.png")
     np.save("mask.npy", mask := np.random.default_rng(0).random((660, 660)) < 0.5)
     np.save("capture.npy", jcs.simulate(photograph(660, 660), mask=mask, shot_bits=11).y)
+    report("python -c 'import jax', for scale", "import jax", program=("-c",))
     report("jcs --help", "--help")
     report("simulate, 256x256x3", "simulate", "photo.png", "-o", "m.h5", "--force")
     report(
         "reconstruct, a bare 660² capture", "reconstruct", "capture.npy", "--mask", "mask.npy", "-o", "c.mat", "--force"
     )
+    report("show, that cube", "show", "c.mat", "-o", "c.png", "--force")
     report("calibrate, that capture", "calibrate", "capture.npy", "--mask", "mask.npy")
     report("patterns", "patterns", "-o", "patterns.npy", "--force")
     report(
@@ -122,7 +126,8 @@ def commands() -> None:
 
 def pipeline() -> None:
     recipe, count = load_experiment("ssmnet"), 400
-    stream = iter(batches([ScenePool(open_source("samples"), None, 0)], recipe.patches, 64, 0, 0, count + 1))
+    pool = ScenePool(open_source("samples"), recipe.instrument.training_signal, grey=True, seed=0)
+    stream = iter(batches([pool], recipe.patches, 64, 0, 0, count + 1))
     next(stream)
     started = time.perf_counter()
     seconds = 10_000 / sum(map(len, stream)) * (time.perf_counter() - started)
@@ -134,17 +139,18 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=["block", "cassi", "folder", "raster", "commands", "pipeline"])
     parser.add_argument("--raster-side", type=int, default=10980)
     parser.add_argument("--raster-bands", type=int, default=2)
+    parser.add_argument("--folder-images", type=int, default=100)
     options = parser.parse_args()
     sides = (round(options.raster_side / 10**0.5), options.raster_side)
     jobs = {
         "block": [partial(scene, model, *size, False) for model, sizes in BLOCK_SIZES.items() for size in sizes],
         "cassi": [partial(scene, model, *size, True) for model, sizes in CASSI_SIZES.items() for size in sizes],
-        "folder": [folder],
+        "folder": [partial(folder, options.folder_images, mixed) for mixed in (False, True)],
         "raster": [partial(raster, side, options.raster_bands) for side in sides],
         "commands": [commands],
         "pipeline": [pipeline],
     }
-    print(f"{hardware()}; a 2048³ matrix product takes {2048**3 / product_rate():.3f} s\n")
+    print(f"{hardware()}; a 2048³ matrix product takes {2048**3 / product_rate():.3f} s.\n")
     print_titles("Job", "Python (s)", "CLI, cold (s)", "CLI, warm (s)", "Peak (MB)")
     for job in (job for name in options.only for job in jobs[name]):
         with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):

@@ -1,6 +1,6 @@
 """Quality against time, for block sensing at rate 0.1 and for CASSI.
 
-    python benchmarks/quality.py --images Set11 --cubes CUBES --mask mask.mat -o quality.png
+    python benchmarks/quality.py --images Set11 --cubes CUBES --mask mask.mat [-o quality.png]
 
 PSNR is the mean over the set, and the time is one compiled call on a 256² scene. To draw another package's model
 beside ours, time it on the same machine and add, for example, --peer cassi NAME SECONDS PSNR.
@@ -33,11 +33,11 @@ def main() -> None:
     for name in ("images", "cubes", "mask"):
         parser.add_argument(f"--{name}", required=True)
     parser.add_argument("--peer", nargs=4, action="append", default=[], metavar=("KIND", "NAME", "SECONDS", "PSNR"))
-    parser.add_argument("-o", "--output", type=Path, required=True)
+    parser.add_argument("-o", "--output", type=Path)
     options = parser.parse_args()
     sets = {"block": (options.images, {"rate": 0.1}), "cassi": (options.cubes, {"mask": options.mask})}
 
-    print(f"{hardware()}\n")
+    print(f"{hardware()}.\n")
     print_titles("Kind", "Model", "256² (ms)", "PSNR (dB)")
     figure = Figure(figsize=(10, 3.8), layout="constrained")
     for axes, (kind, (data, settings)) in zip(figure.subplots(1, 2), sets.items(), strict=True):
@@ -53,7 +53,8 @@ def main() -> None:
         axes.autoscale()
         axes.margins(0.15)
         axes.minorticks_off()
-    save_figure(figure, options.output)
+    if options.output:
+        save_figure(figure, options.output)
 
 
 if __name__ == "__main__":

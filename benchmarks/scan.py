@@ -14,12 +14,13 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leaves PyTorch room
 
 import jax
 import numpy as np
-from timing import best_time, hardware, print_row, print_titles
+from timing import best_times, hardware, print_row, print_titles
 
 from jcs.jit import jit
 from jcs.layers.mamba import count_heads
@@ -40,13 +41,19 @@ WIDE_GPU_SHAPES = ((4, 7168, 512, 16), (256, 144, 128, 16))
 H100_EXPONENTIALS, H100_BYTES = 16 * 132 * 1.98e9, 3.35e12
 
 
-def ours(scan: Callable, inputs: tuple, repeats: int) -> tuple[float, float, np.ndarray, int]:
-    """Seconds forward and with gradients, the output, and the gradient's bytes of temporaries."""
+class Contender(NamedTuple):
+    forward: Callable[[], Any]
+    with_gradients: Callable[[], Any]
+    output: np.ndarray
+    temporaries: int = 0  # the gradient's, in bytes
+
+
+def in_jax(scan: Callable, inputs: tuple) -> Contender:
     inputs = jax.device_put(inputs)
-    forward = jit(scan)
+    forward = functools.partial(jit(scan), *inputs)
     both = jit(jax.value_and_grad(lambda *x: (scan(*x) ** 2).sum(), range(6))).lower(*inputs).compile()
-    times = (best_time(functools.partial(function, *inputs), repeats) for function in (forward, both))
-    return *times, np.asarray(forward(*inputs)), both.memory_analysis().temp_size_in_bytes
+    temporaries = both.memory_analysis().temp_size_in_bytes
+    return Contender(forward, functools.partial(both, *inputs), np.asarray(forward()), temporaries)
 
 
 def in_heads(inputs: tuple) -> tuple:
@@ -58,7 +65,7 @@ def in_heads(inputs: tuple) -> tuple:
     return u.reshape(*u.shape[:2], heads, -1), delta[..., first], rates, B[:, :, None], C[:, :, None], D[first]
 
 
-def in_torch(name: str, inputs: tuple, repeats: int) -> tuple[float, float, np.ndarray]:
+def in_torch(name: str, inputs: tuple) -> Contender:
     import torch
 
     if name == "mambapy":
@@ -70,11 +77,22 @@ def in_torch(name: str, inputs: tuple, repeats: int) -> tuple[float, float, np.n
 
         tensors = [torch.tensor(x.mT.copy() if x.ndim == 3 else x, device="cuda") for x in inputs]
     wait = torch.cuda.synchronize if tensors[0].is_cuda else lambda: None
-    with torch.no_grad():
-        forward, y = best_time(lambda: (scan(*tensors), wait()), repeats), scan(*tensors).cpu().numpy()
-    tensors = [tensor.requires_grad_() for tensor in tensors]
-    both = best_time(lambda: (torch.autograd.grad((scan(*tensors) ** 2).sum(), tensors), wait()), repeats)
-    return forward, both, y if name == "mambapy" else y.mT
+    tracked = [tensor.detach().requires_grad_() for tensor in tensors]
+    y = scan(*tensors).cpu().numpy()
+    return Contender(
+        lambda: (scan(*tensors), wait()),
+        lambda: (torch.autograd.grad((scan(*tracked) ** 2).sum(), tracked), wait()),
+        y if name == "mambapy" else y.mT,
+    )
+
+
+def prepare(peer: str, inputs: tuple, expected: np.ndarray) -> Contender:
+    if peer == "ssd_scan":
+        return in_jax(ssd_scan, in_heads(inputs))
+    scan = functools.partial(selective_scan, implementation=peer)
+    contender = in_jax(scan, inputs) if peer == "associative" else in_torch(peer, inputs)
+    np.testing.assert_allclose(expected, contender.output, atol=2e-3, rtol=2e-3)
+    return contender
 
 
 def h100_floor(shape: tuple[int, ...]) -> tuple[float, float]:
@@ -89,39 +107,31 @@ def h100_floor(shape: tuple[int, ...]) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--shape", type=int, nargs=4, action="append", help="batch length channels state")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=7)
     parser.add_argument("--peers", nargs="+", choices=["mambapy", "mamba_ssm", "associative", "floor", "ssd_scan"])
     options, on_cpu = parser.parse_args(), jax.default_backend() == "cpu"
     installed = [name for name in ["mambapy" if on_cpu else "mamba_ssm"] if importlib.util.find_spec(name)]
     peers = options.peers or installed + ([] if on_cpu else ["associative", "floor"]) + ["ssd_scan"]
 
     print(f"The {choose_implementation()} path on {hardware()}. Milliseconds, forward / with gradients.")
-    print("A ratio is the other scan's time over that of selective_scan.\n")
-    print_titles("Shape", "jcs", "Temporaries (MB)", *(title for peer in peers for title in (peer, "Ratio")))
+    print("A ratio is the other scan's time over that of `selective_scan`.\n")
+    print_titles("Shape", "selective_scan", "Temporaries (MB)", *(title for peer in peers for title in (peer, "Ratio")))
     ratios = defaultdict(list)
     for shape in map(tuple, options.shape or SHAPES + (() if on_cpu else WIDE_GPU_SHAPES)):
         inputs = example_inputs(shape)
-        *own, y, temporaries = ours(selective_scan, inputs, 3 * options.repeats)
-        cells = [shape, f"{1e3 * own[0]:.3g} / {1e3 * own[1]:.3g}", round(temporaries / 1e6)]
+        own = in_jax(selective_scan, inputs)
+        contenders = {"own": own} | {peer: prepare(peer, inputs, own.output) for peer in peers if peer != "floor"}
+        calls = [call for contender in contenders.values() for call in (contender.forward, contender.with_gradients)]
+        times = dict(zip(contenders, 1e3 * best_times(calls, options.repeats).reshape(-1, 2), strict=True))
+        times["floor"] = 1e3 * np.array(h100_floor(shape))
+        cells = [shape, "{:.4g} / {:.4g}".format(*times["own"]), round(own.temporaries / 1e6)]
         for peer in peers:
-            if peer == "floor":
-                times = h100_floor(shape)
-            elif peer == "ssd_scan":
-                times = ours(ssd_scan, in_heads(inputs), 3 * options.repeats)[:2]
-            else:
-                scan = functools.partial(selective_scan, implementation=peer)
-                run = functools.partial(ours, scan) if peer == "associative" else functools.partial(in_torch, peer)
-                *times, theirs = run(inputs, options.repeats)[:3]
-                np.testing.assert_allclose(y, theirs, atol=2e-3, rtol=2e-3)
-            ratios[peer].append(np.divide(times, own))
-            cells += [f"{1e3 * times[0]:.4g} / {1e3 * times[1]:.4g}", "{:.3g}x / {:.3g}x".format(*ratios[peer][-1])]
+            ratios[peer].append(times[peer] / times["own"])
+            cells += ["{:.4g} / {:.4g}".format(*times[peer]), "{:.3g}x / {:.3g}x".format(*ratios[peer][-1])]
         print_row(*cells)
     for peer, values in ratios.items():
-        print(
-            "\n{}, geometric mean: {:.3g}x forward, {:.3g}x with gradients".format(
-                peer, *np.exp(np.log(values).mean(0))
-            )
-        )
+        forward, both = np.exp(np.log(values).mean(0))
+        print(f"\nAs a geometric mean, {peer} takes {forward:.3g}x as long forward and {both:.3g}x with gradients.")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import os
 import platform
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +11,18 @@ import jax
 import numpy as np
 
 
-def best_time(function: Callable[[], Any], repeats: int = 3) -> float:
-    """The quickest of a few calls, after one that compiles and warms up."""
-    times = []
-    for _ in range(1 + repeats):
+def best_times(functions: Sequence[Callable[[], Any]], repeats: int = 3) -> np.ndarray:
+    """Each function's quickest call, after one that warms up. They take turns, so that all meet the same load."""
+    times = np.zeros((1 + repeats, len(functions)))
+    for turn, index in np.ndindex(times.shape):
         started = time.perf_counter()
-        jax.block_until_ready(function())
-        times.append(time.perf_counter() - started)
-    return min(times[1:])
+        jax.block_until_ready(functions[index]())
+        times[turn, index] = time.perf_counter() - started
+    return times[1:].min(0)
+
+
+def best_time(function: Callable[[], Any], repeats: int = 3) -> float:
+    return float(best_times([function], repeats)[0])
 
 
 def product_rate(size: int = 2048) -> float:
