@@ -11,6 +11,7 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jaxtyping import Array, Float
 
+from jcs_kernels.scan.arguments import vary_like
 from jcs_kernels.scan.pallas.layout import LANES
 
 Ref = Any  # An array in device memory, as a kernel sees it.
@@ -24,10 +25,12 @@ def launch(
     inputs: Sequence[Array],
     output_shapes: Sequence[tuple[int, ...]],
     interpret: bool,
+    reads_outputs: bool = False,
 ) -> Sequence[Array]:
     """Run `body(*position, *input_refs, *output_refs)` at each position of the grid; outputs are float32.
 
     Every array starts with the `groups` axis, and so does the grid. The body sees only its own group.
+    A body that reads any of its outputs must say so with `reads_outputs`.
     """
 
     def block(*refs: Ref) -> None:
@@ -49,21 +52,11 @@ def launch(
             approx_math=True,
             # The default, Warpgroup, solves for layouts, which takes minutes on these unrolled kernels.
             lowering_semantics=plgpu.LoweringSemantics.Lane,
-            # Safe because every access is one whole row, so a thread only ever touches its own lane.
-            unsafe_no_auto_barriers=True,
+            # JAX allows the barriers around each store to go only if no memory is both read and written.
+            unsafe_no_auto_barriers=not reads_outputs,
         ),
     )(*inputs)
     return vary_like(outputs, inputs)
-
-
-def vary_like(arrays: Sequence[Array], sources: Sequence[Array]) -> list[Array]:
-    """Inside `shard_map`, mark arrays as differing between devices wherever a source does. Kernels do not."""
-
-    def axes(x: Array) -> frozenset[str]:
-        return jax.typeof(x).manual_axis_type.varying
-
-    wanted = frozenset().union(*map(axes, sources))
-    return [lax.pcast(x, tuple(wanted - axes(x)), to="varying") if wanted - axes(x) else x for x in arrays]
 
 
 def load(ref: Ref, *index: Index) -> Row:
