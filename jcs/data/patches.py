@@ -34,10 +34,12 @@ class Patches(Config, kind="patches"):
     """Reduce to two flat tones with sharp edges, like text and test charts."""
     flatten: float = 0.0
     """Keep only a gentle shading, like a wall's or a white card's."""
+    spots: float = 0.0
+    """Replace with a few bright spots on a dark ground, like stars or fluorescent beads."""
 
     def __post_init__(self) -> None:
         self.require_positive("size", "row")
-        for field in ("rotate", "zoom", "shrink", "mosaic", "relight", "posterise", "flatten"):
+        for field in ("rotate", "zoom", "shrink", "mosaic", "relight", "posterise", "flatten", "spots"):
             self.require(0 <= getattr(self, field) <= 1, field, "from 0 to 1")
 
     def draw(self, pick_scene: Callable[[], Signal], rng: np.random.Generator) -> Signal:
@@ -67,6 +69,8 @@ class Patches(Config, kind="patches"):
             patch = _posterise(patch, rng)
         if self.flatten and rng.random() < self.flatten:
             patch = _flatten(patch, rng)
+        if self.spots and rng.random() < self.spots:
+            patch = _spots(patch, rng)
         return _relight(patch, rng) if relight < self.relight else patch
 
 
@@ -114,6 +118,16 @@ def _flatten(patch: Signal, rng: np.random.Generator) -> Signal:
     down, across = (np.exp(np.polyval(0.15 * rng.random() * rng.standard_normal(3), place)) for _ in range(2))
     shaded = np.outer(down, across)[..., None] * spectrum
     return (rng.uniform(0.2, 0.9) * shaded / shaded.max()).astype(np.float32)
+
+
+def _spots(patch: Signal, rng: np.random.Generator) -> Signal:
+    points = np.zeros(patch.shape[:2])
+    count = round(points.size * 10 ** rng.uniform(-3.3, -1.8)) + 1
+    points.flat[rng.integers(points.size, size=count)] = rng.uniform(rng.random(), 1, count)
+    if rng.random() < 0.3:
+        points = scipy.ndimage.maximum_filter(points, rng.integers(2, 5))
+    spots = scipy.ndimage.gaussian_filter(points, max(0, rng.uniform(-0.7, 2)))
+    return (spots[..., None] / spots.max() + patch * max(0, rng.uniform(-0.3, 0.1))).astype(np.float32)
 
 
 def _relight(patch: Signal, rng: np.random.Generator) -> Signal:

@@ -9,6 +9,7 @@ from jcs.instruments.block.camera import BlockCamera, BlockCameraConfig
 from jcs.instruments.block.operator import BlockOperator
 from jcs.instruments.cassi.camera import Cassi, CassiConfig
 from jcs.instruments.cassi.operator import CassiOperator
+from jcs.instruments.mixture.camera import MixtureConfig
 
 __all__ = [
     "BlockCamera",
@@ -19,6 +20,7 @@ __all__ = [
     "CassiOperator",
     "Instrument",
     "InstrumentConfig",
+    "MixtureConfig",
 ]
 
 Kind = type[InstrumentConfig]

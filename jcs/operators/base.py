@@ -52,6 +52,8 @@ class Operator:
     kind: ClassVar[str]
     shape: Shape = static()
     variance: Any = 0.0
+    # Whether AAᵀ is known to be the identity, so that a data step needs no iteration.
+    orthonormal = False
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
         jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, kw_only=True, eq=False)(cls))
