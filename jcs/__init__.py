@@ -27,6 +27,7 @@ _MODULES = {
     "save_measurement": "pipeline.measurement_file",
     "simulate": "pipeline.simulation",
     "simulate_raster": "pipeline.rasters",
+    "single_pixel_measurement": "instruments.single_pixel.values",
     "train": "training.loop",
     "write_scene": "io.write",
 }

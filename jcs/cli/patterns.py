@@ -7,6 +7,10 @@ from jcs.cli.options import Output
 from jcs.cli.terminal import say
 from jcs.errors import InputError
 from jcs.instruments.block.patterns import mirror_patterns
+from jcs.instruments.single_pixel.bases import Basis
+from jcs.instruments.single_pixel.camera import SinglePixelConfig
+from jcs.instruments.single_pixel.operator import Readout
+from jcs.instruments.single_pixel.pages import write_pages
 from jcs.io.atomic import check_output
 from jcs.io.write import write_array
 from jcs.models.loading import load
@@ -14,30 +18,58 @@ from jcs.models.loading import load
 
 @dataclasses.dataclass(frozen=True)
 class Patterns:
-    """Export a network's matrix for a micromirror device: each row as a positive and a negative pattern."""
+    """Write pages for a micromirror device, positive and negative in turn: a basis, or a network's matrix."""
 
     output: Output
-    """A .npy, .mat, .h5, .tif or .csv file. Give it to jcs reconstruct as --matrix."""
-    model: str = "ssmnet-fast"
-    """The network whose matrix it is."""
+    """A .tif or .npy file; for a network's matrix also .mat, .h5 or .csv."""
+    basis: Basis | None = None
+    """Patterns over the whole image, for a single-pixel camera."""
+    order: str | None = None
+    """Theirs: cake (the default), zigzag, variable, sequency, natural, or a file that lists them."""
+    size: tuple[int, int] | None = None
+    """The image's height and width."""
+    readout: Readout | None = None
+    """positive leaves the negative pages out."""
+    scale: int | None = None
+    """Mirrors along each side of a pixel."""
+    model: str | None = None
+    """With no --basis: the network whose matrix it is. Default: ssmnet-fast."""
     rate: float | None = None
-    """Pairs of patterns per pixel. Default: the model's."""
-    bits: int = 8
-    """The device's grey depth, from 6 to 16."""
+    """Patterns per pixel. Default: the model's, 0.1, or all that the order's file lists."""
+    bits: int | None = None
+    """The device's grey depth. For a basis, 1 (the default) or 8; for a network, from 6 to 16 (default: 8)."""
     force: bool = False
     """Replace existing output."""
 
     def run(self) -> None:
-        check_output(self.output, inputs=[self.model], force=self.force)
-        if (camera := load(self.model).instrument) is None:
-            raise InputError(f"{self.model} has no patterns of its own: name a network")
-        if "rate" not in camera.config.options():
-            raise InputError(f"{self.model} is not for a block camera, so it has no patterns")
+        check_output(self.output, inputs=[self.model, self.order], force=self.force)
+        say(f"Wrote {self.output}: {self.write_matrix() if self.basis is None else self.write_basis()}")
+
+    def write_basis(self) -> str:
+        if self.model is not None:
+            raise InputError("--model and --basis are two sources of patterns: leave one out")
+        if self.size is None:
+            raise InputError("--basis needs the image's size: pass --size HEIGHT WIDTH")
+        given = {name: getattr(self, name) for name in ("basis", "order", "rate", "readout")}
+        config = SinglePixelConfig(**{name: value for name, value in given.items() if value is not None})
+        operator = config.build(None).operator((*self.size, 1))
+        scale, bits = (1 if value is None else value for value in (self.scale, self.bits))
+        count, height, width = write_pages(self.output, operator, scale, bits)
+        return f"{count} pages of {height}x{width} for {len(operator.numbers)} {config.basis} patterns, order {config.order}"
+
+    def write_matrix(self) -> str:
+        for name in ("order", "size", "readout", "scale"):
+            if getattr(self, name) is not None:
+                raise InputError(f"--{name} is for a single-pixel camera: pass --basis hadamard or cosine too")
+        name, bits = self.model or "ssmnet-fast", 8 if self.bits is None else self.bits
+        camera = load(name).instrument
+        if camera is None or not hasattr(type(camera), "matrix"):
+            raise InputError(f"{name} has no patterns of its own: name a network for a block camera, or pass --basis")
         camera = camera if self.rate is None else camera.changed(rate=self.rate)
-        patterns = mirror_patterns(camera.matrix, self.bits)  # type: ignore[attr-defined]
+        patterns = mirror_patterns(camera.matrix, bits)  # type: ignore[attr-defined]
         write_array(self.output, patterns, "patterns")
         count, side, _ = patterns.shape
-        say(f"Wrote {self.output}: {count // 2} pairs of {side}x{side} patterns, {self.bits} bits deep")
+        return f"{count // 2} pairs of {side}x{side} patterns, {bits} bits deep"
 
 
 def main(arguments: list[str]) -> None:

@@ -10,6 +10,8 @@ from jcs.instruments.block.operator import BlockOperator
 from jcs.instruments.cassi.camera import Cassi, CassiConfig
 from jcs.instruments.cassi.operator import CassiOperator
 from jcs.instruments.mixture.camera import MixtureConfig
+from jcs.instruments.single_pixel.camera import SinglePixelCamera, SinglePixelConfig
+from jcs.instruments.single_pixel.operator import SinglePixelOperator
 
 __all__ = [
     "BlockCamera",
@@ -21,12 +23,15 @@ __all__ = [
     "Instrument",
     "InstrumentConfig",
     "MixtureConfig",
+    "SinglePixelCamera",
+    "SinglePixelConfig",
+    "SinglePixelOperator",
 ]
 
 Kind = type[InstrumentConfig]
 
 # Options imply the first of these that has them all. A plugin's instrument has to be named.
-BUILT_IN: tuple[Kind, ...] = (BlockCameraConfig, CassiConfig)
+BUILT_IN: tuple[Kind, ...] = (BlockCameraConfig, CassiConfig, SinglePixelConfig)
 
 
 def instrument_kinds() -> dict[str, Kind]:

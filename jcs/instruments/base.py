@@ -71,6 +71,11 @@ class InstrumentConfig(Config):
             raise InputError(f"{self.kind} measures {self.channels} channels but a scene has {scene.channels}")
         return signal.repeat(self.channels, 2)
 
+    @property
+    def is_stand_in(self) -> bool:
+        """Whether it only trains a network, which is then simulated as a solver is: with any instrument."""
+        return False
+
     def training_signal(self, scene: Scene) -> Signal:
         """As `signal`, but it may refuse a scene that is no use as ground truth."""
         return self.signal(scene)

@@ -7,4 +7,12 @@ from jcs.models.ssmnet.any import SSMNetAnyConfig
 from jcs.models.ssmnet.fast import SSMNetFastConfig
 from jcs.models.ssmnet.paper import SSMNetConfig
 
-__all__ = ["MiJUNConfig", "MiJUNFastConfig", "Model", "ModelConfig", "SSMNetAnyConfig", "SSMNetConfig", "SSMNetFastConfig"]
+__all__ = [
+    "MiJUNConfig",
+    "MiJUNFastConfig",
+    "Model",
+    "ModelConfig",
+    "SSMNetAnyConfig",
+    "SSMNetConfig",
+    "SSMNetFastConfig",
+]

@@ -23,6 +23,7 @@ WEIGHTS_FOLDER = Path(__file__).parents[1] / "weights"
 SHIPPED = {
     "ssmnet-fast": "block sensing at any rate, clean or noisy",
     "ssmnet": "block sensing at rate 0.1, the paper's network",
+    "ssmnet-any": "any matrix or linear operator on images, such as a single-pixel camera",
     "mijun-fast": "CASSI with any mask and any disperser, from 8 bands up",
 }
 SOLVERS = {"tv": TV(TVConfig()), "fista": FISTA(FISTAConfig()), "gap-tv": GapTV(GapTVConfig())}

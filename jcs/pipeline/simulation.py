@@ -46,7 +46,7 @@ def choose_instrument(
     """The instrument that `simulate` takes, with these settings."""
     settings = {name: value for name, value in settings.items() if value is not None}
     model = None if model is None else load(model)
-    own = model.instrument if model else None
+    own = model.instrument if model and model.instrument and not model.instrument.config.is_stand_in else None
     if isinstance(instrument, InstrumentConfig):
         config, pattern = instrument, None
     elif own is not None and instrument in (None, own.config.kind):

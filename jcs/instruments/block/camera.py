@@ -40,7 +40,7 @@ class BlockCameraConfig(InstrumentConfig, OwnMatrix, kind="block"):
     training_rates: tuple[float, float] | None = None
     """Train on every rate in this range at once, by using the leading rows of one matrix, which starts graded."""
 
-    default_models = ("ssmnet-fast", "ssmnet", "tv")
+    default_models = ("ssmnet-fast", "ssmnet", "ssmnet-any")
     pattern_options = ("matrix",)
     training_fields = (*InstrumentConfig.training_fields, "start", "learn", "training_rates")
     reader = BlockValues

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 
 from jcs.errors import InputError
 from jcs.instruments.block.matrices import natural_variances
+from jcs.instruments.block.whitening import LARGE_MATRIX, whitened
 from jcs.layers.blocks import cosines, dct_matrix, from_blocks, to_blocks
 from jcs.operators.base import Operator, Shape, Window, einsum, static
 from jcs.operators.readings import PerSignal, Signals, array_module, per_signal, safe_divide
@@ -140,6 +141,10 @@ class BlockOperator(Operator, kind="block"):
         y, operator = self.completed(y)
         if self.orthonormal:
             return y, operator
+        if self.matrix.size > LARGE_MATRIX:
+            y, rows, growth = whitened(y, self.matrix)
+            variance = operator._variance_by_axis().mean(-1, keepdims=True) * growth
+            return y, self.replace(matrix=rows, variance=variance, orthonormal=True, pairs="none")
         left, singular, right = jnp.linalg.svd(self.matrix, full_matrices=False)
         kept = singular > 1e-5 * singular[0]  # repeated rows add no direction
         inverse = jnp.where(kept, 1 / singular, 0)

@@ -6,9 +6,10 @@ import numpy as np
 
 from jcs.errors import InputError, announce, warn
 from jcs.instruments.block.operator import BlockOperator
-from jcs.instruments.block.patterns import OwnMatrix, is_square, read_matrix
+from jcs.instruments.block.patterns import OwnMatrix, as_matrix, as_stack, is_square
 from jcs.instruments.block.plausibility import MOST_BLOCKS, explain, seams
 from jcs.instruments.reader import Reader
+from jcs.instruments.single_pixel.recognition import Recognised, recognise
 from jcs.io.values import Values, read_values
 from jcs.measurement import Measurement, SceneInfo
 
@@ -16,6 +17,8 @@ from jcs.measurement import Measurement, SceneInfo
 CLEARLY_LIKELIER = 0.1
 # Fewer values, or fewer blocks, tell too little.
 FEWEST_VALUES, FEWEST_BLOCKS = 200, 9
+# Estimating the noise takes about ten reconstructions: minutes, with more entries than this in the matrix.
+MOST_ENTRIES = 2**24
 
 
 class BlockValues(Reader, OwnMatrix):
@@ -26,7 +29,9 @@ class BlockValues(Reader, OwnMatrix):
 
     def measurement(self, values: Values) -> Measurement:
         y = read_values(values, (1, 2, 3, 4), "--variable").astype(np.float64)
-        y = self._less_dark(y)
+        if (whole := self._whole_image) and self._is_one_image(y, pages := len(whole.pages)):
+            return whole.measurement(self._less_dark(y, pages).reshape(pages, -1), self.noise)
+        y = self._less_dark(y, len(self._matrix))
         operator = BlockOperator.from_matrix(self._matrix, (1, 1, 1))
         size = self.size or _implied_size(y, operator)
         if min(size) < 1:
@@ -43,19 +48,36 @@ class BlockValues(Reader, OwnMatrix):
         # Signed patterns may as well have measured a signed scene.
         is_light = matrix.min() >= 0 and y.min() >= -0.1 * y.max()
         source = SceneInfo(bounds=(0 if is_light else None, None))
-        return Measurement(y.astype(np.float32), operator, source, noise_known=self.noise is not None)
+        if is_too_slow := self.noise is None and matrix.size > MOST_ENTRIES:
+            announce("the values are taken as clean, as this matrix is too large to test that: --noise sets it")
+        return Measurement(y.astype(np.float32), operator, source, noise_known=self.noise is not None or is_too_slow)
+
+    @functools.cached_property
+    def _stored(self) -> np.ndarray:
+        if self.matrix is None:
+            raise InputError("bare values need their patterns: pass --matrix or --basis")
+        return read_values(self.matrix, (2, 3))
 
     @functools.cached_property
     def _matrix(self) -> np.ndarray:
-        if self.matrix is None:
-            raise InputError("bare values need their patterns: pass --matrix")
-        return read_matrix(self.matrix)
+        return as_matrix(self._stored)
 
-    def _less_dark(self, y: np.ndarray) -> np.ndarray:
+    @functools.cached_property
+    def _whole_image(self) -> Recognised | None:
+        """The patterns as a single-pixel camera's, if they are."""
+        step = -1 if self.column_major else 1
+        stack = as_stack(self._stored, None if self.size is None else tuple(self.size)[::step])  # type: ignore[arg-type]
+        return None if stack is None else recognise(stack.mT if self.column_major else stack)
+
+    def _is_one_image(self, y: np.ndarray, pages: int) -> bool:
+        """Without a size, a table's columns could be blocks as well as channels."""
+        return y.size == pages or self.size is not None and y.ndim == 2 and len(y) == pages
+
+    def _less_dark(self, y: np.ndarray, patterns: int) -> np.ndarray:
         """The dark may also be one value per pattern, for every block."""
-        if self.dark is not None and y.size > len(self._matrix):
+        if self.dark is not None and y.size > patterns:
             dark = read_values(self.dark, (1, 2, 3, 4, 5))
-            if dark.shape == (len(self._matrix),):
+            if dark.shape == (patterns,):
                 if y.ndim == 1:
                     return y - np.resize(dark, y.shape)
                 return y - (dark if y.shape[-1] == len(dark) else dark[:, None])

@@ -75,7 +75,9 @@ class _Axis(NamedTuple):
 
 def draw_operator(x: Signals, keys: PRNGKeyArray, noise: Float[Array, " batch"]) -> MixedOperator:
     """An operator for each patch, with noise of about this standard deviation."""
-    axes = [jax.tree.map(lambda *parts: jnp.array(np.stack(parts)), *(_axis(f, n) for f in FAMILIES)) for n in x.shape[1:3]]
+    axes = [
+        jax.tree.map(lambda *parts: jnp.array(np.stack(parts)), *(_axis(f, n) for f in FAMILIES)) for n in x.shape[1:3]
+    ]
     weights = np.array([family.weight for family in FAMILIES], np.float32)
 
     def draw(scene: Plane, key: PRNGKeyArray, noise: Array) -> tuple[Array, ...]:
