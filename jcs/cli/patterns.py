@@ -55,7 +55,7 @@ class Patterns:
         operator = config.build(None).operator((*self.size, 1))
         scale, bits = (1 if value is None else value for value in (self.scale, self.bits))
         count, height, width = write_pages(self.output, operator, scale, bits)
-        return f"{count} pages of {height}x{width} for {len(operator.numbers)} {config.basis} patterns, order {config.order}"
+        return f"{count} pages of {height}x{width}: {config.basis} patterns, order {config.order}"
 
     def write_matrix(self) -> str:
         for name in ("order", "size", "readout", "scale"):

@@ -23,7 +23,7 @@ class SinglePixelValues(Reader):
     size: tuple[int, int] | None = None
     """The image's height and width. A block camera's default is one block, or the grid that its values have."""
     readout: Readout | None = None
-    """For each pattern: a positive and a negative page; their difference; or only the positive page. Default: tested."""
+    """A value for each positive and negative page, their difference, or the positive alone. Default: tested."""
 
     def measurement(self, values: Values) -> Measurement:
         if self.size is None:
