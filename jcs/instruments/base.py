@@ -1,6 +1,6 @@
 """What every instrument offers. A new one needs only its config's `build`, and `operator`."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, ClassVar, Self
 
 import jax
@@ -169,6 +169,10 @@ class Instrument(nnx.Module):
             y, variance = jax.device_get(self.add_noise(jax.device_put(y), jax.random.key(seed % 2**31)))
             operator = operator.with_variances(readings.spread(variance, y))
         return Measurement(y, operator, SceneInfo.of(scene))
+
+    def prepared_for(self, parts: Iterable[tuple[Scene, int]]) -> "Instrument":
+        """Ready to capture these parts of one scene, each with its seed, so that their measurements fit together."""
+        return self
 
     def add_noise(self, y: Any, key: PRNGKeyArray) -> tuple[Any, Any]:
         """One signal's noisy readings, and their variance."""

@@ -217,6 +217,11 @@ class Operator:
         """The side of a block, if readings are a grid of blocks that are measured alike. Rasters need that."""
         return None
 
+    @property
+    def block_maps(self) -> dict[str, Any]:
+        """The fields that differ over that grid all the same, with its rows and columns as their first axes."""
+        return {}
+
     def crop(self, y: Readings, window: Window) -> tuple[Readings, Self]:
         """The measurement and operator of that part of a canonical problem alone."""
         raise NotImplementedError

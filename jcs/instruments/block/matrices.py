@@ -2,11 +2,14 @@
 
 import functools
 import math
+import zlib
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int8
+from safetensors import safe_open
 
 from jcs.layers.blocks import cosines
 
@@ -55,6 +58,23 @@ def _nested_matrix(rows: int, block_size: int, learned: bytes) -> Matrix:
     matrix = _orthonormal_in_order(np.vstack([np.ones(block_size**2), given, rest])).astype(np.float32, order="C")
     matrix.flags.writeable = False
     return matrix
+
+
+@functools.cache
+def frozen_matrix() -> Matrix:
+    """All the rows of ssmnet-fast's matrix, which never changes."""
+    pattern = _frozen_pattern()
+    return nested_matrix(pattern.shape[1], pattern / np.linalg.norm(pattern, axis=1, keepdims=True))
+
+
+def frozen_matrix_checksum() -> int:
+    return zlib.crc32(_frozen_pattern().tobytes())
+
+
+@functools.cache
+def _frozen_pattern() -> Int8[np.ndarray, "rows pixels"]:
+    with safe_open(Path(__file__).parents[2] / "weights" / "ssmnet-fast.safetensors", "numpy") as file:
+        return file.get_tensor("instrument.pattern")
 
 
 def differentiable_nested_matrix(pattern: Float[Array, "rows pixels"]) -> Float[Array, "rows pixels"]:

@@ -14,7 +14,7 @@ from jcs.errors import InputError
 from jcs.instruments.block.matrices import natural_variances
 from jcs.layers.blocks import cosines, dct_matrix, from_blocks, to_blocks
 from jcs.operators.base import Operator, Shape, Window, einsum, static
-from jcs.operators.readings import PerSignal, Signals, array_module, per_signal, safe_divide
+from jcs.operators.readings import PerSignal, Signals, array_module, safe_divide
 
 BlockReadings = Float[Any, "batch rows columns channels measurements"]
 Pairs = Literal["none", "adjacent", "halves"]
@@ -29,7 +29,8 @@ class BlockOperator(Operator, kind="block"):
     """
 
     matrix: Any  # (measurements, block_size²)
-    rows_used: Any = None  # (batch,): how many leading rows measure each signal, to train at mixed rates
+    rows_used: Any = None  # ([batch,] rows, columns, channels): how many leading rows measure each block
+    mixing: Any = None  # (channels, channels), orthonormal: each row blends the channels into one that is measured
     padding: str = static(default="edge")  # or "constant", for zeros
     orthonormal: bool = static(default=False)
     pairs: Pairs = static(default="none")  # where each pattern's negative part or complement is
@@ -53,11 +54,12 @@ class BlockOperator(Operator, kind="block"):
 
     @property
     def rate(self) -> float:
-        return self.matrix.shape[0] / self.matrix.shape[1]
+        return float(len(self.matrix) if self.rows_used is None else np.mean(self.rows_used)) / self.matrix.shape[1]
 
     @property
     def summary(self) -> str:
-        return f"{super().summary}, rate {self.rate:.3g}" + ", with pairs subtracted" * (self.pairs != "none")
+        notes = ", adaptive" * (self.rows_used is not None) + ", with pairs subtracted" * (self.pairs != "none")
+        return f"{super().summary}, rate {self.rate:.3g}{notes}"
 
     @property
     def reading_shape(self) -> tuple[int, ...]:
@@ -65,17 +67,18 @@ class BlockOperator(Operator, kind="block"):
         return -(-height // self.block_size), -(-width // self.block_size), channels, len(self.matrix)
 
     def forward(self, x: Signals) -> BlockReadings:
-        return self._used(einsum("...n,mn->...m", self._blocks(x, jnp.pad), self.matrix))
+        x = x if self.mixing is None else einsum("...c,kc->...k", x, self.mixing)
+        return self.used(einsum("...n,mn->...m", self._blocks(x, jnp.pad), self.matrix))
 
-    def _used(self, y: BlockReadings) -> BlockReadings:
-        if self.rows_used is None:
-            return y
-        return y * (jnp.arange(y.shape[-1]) < per_signal(self.rows_used, y))
+    def used(self, y: BlockReadings) -> BlockReadings:
+        """With zeros past each block's last row."""
+        return y if self.rows_used is None else y * (np.arange(y.shape[-1]) < self.rows_used[..., None])
 
     def measure(self, scene: np.ndarray) -> np.ndarray:
         """In NumPy, so that a folder of mixed sizes compiles nothing."""
-        blocks = self._blocks(np.atleast_3d(np.asarray(scene, np.float32))[None], np.pad)[0]
-        return np.tensordot(blocks, np.asarray(self.matrix), (3, 1))
+        x = np.atleast_3d(np.asarray(scene, np.float32))[None]
+        blocks = self._blocks(x if self.mixing is None else np.tensordot(x, self.mixing, (3, 1)), np.pad)
+        return self.used(np.tensordot(blocks, np.asarray(self.matrix), (4, 1)))[0]
 
     def _blocks(self, x: Any, pad: Callable[..., Any]) -> Any:
         size = self.block_size
@@ -84,7 +87,8 @@ class BlockOperator(Operator, kind="block"):
 
     def decode(self, y: BlockReadings, decoder: Float[Array, "measurements pixels"]) -> Signals:
         """A linear reconstruction of each block alone."""
-        return from_blocks(einsum("...m,mn->...n", y, decoder))[:, : self.shape[0], : self.shape[1]]
+        x = from_blocks(einsum("...m,mn->...n", y, decoder))[:, : self.shape[0], : self.shape[1]]
+        return x if self.mixing is None else einsum("...k,kc->...c", x, self.mixing)
 
     def row_power(self, y: BlockReadings) -> PerSignal:
         return (self.matrix**2).sum(1).mean() * array_module(y).ones(len(y), np.float32)
@@ -97,14 +101,14 @@ class BlockOperator(Operator, kind="block"):
     def rough_estimate(self, y: BlockReadings) -> Signals:
         """The best linear estimate for blocks with a photograph's falling spectrum."""
         y, operator = self.orthonormalised(y)
-        whiten, decoder = _linear_decoder(operator.matrix)
-        return self.decode(self._used(einsum("...m,km->...k", y, whiten)), decoder)
+        whiten, decoder = linear_decoder(operator.matrix)
+        return self.decode(self.used(einsum("...m,km->...k", y, whiten)), decoder)
 
     def gap_estimate(self, y: BlockReadings) -> Signals:
         """As `rough_estimate`, by iteration, as each block may lack other readings."""
         size = self.block_size
         shaping = dct_matrix(size) * natural_variances(size).reshape(-1, 1) ** 0.5
-        shaped = self.replace(matrix=einsum("mn,kn->mk", self.matrix, shaping), orthonormal=False)
+        shaped = self.replace(matrix=einsum("mn,kn->mk", self.matrix, shaping), orthonormal=False, mixing=None)
         amounts = shaped.project(jnp.zeros((len(y), *self.shape)), y, steps=60)
         return self.decode(self._blocks(amounts, jnp.pad), shaping)
 
@@ -119,14 +123,17 @@ class BlockOperator(Operator, kind="block"):
         """Grey images of whole blocks, with pairs subtracted: channels join the batch, and padding is solved for."""
         batch, rows, columns, channels, _ = y.shape
         height, width, _ = self.shape
-        xp, matrix, variance = array_module(y, self.variance), self.matrix, self._variance_by_axis()
+        xp, matrix, variance = array_module(y, self.variance, self.rows_used), self.matrix, self._variance_by_axis()
 
         def as_planes(values: Any) -> Any:
             values = xp.broadcast_to(values, (batch, *values.shape[1:3], channels, values.shape[4]))
             return values.transpose(0, 3, 1, 2, 4).reshape(batch * channels, *values.shape[1:3], 1, -1)
 
         def restore(x: Any) -> Any:
-            return x[:, :height, :width].reshape(batch, channels, height, width).transpose(0, 2, 3, 1)
+            x = x[:, :height, :width].reshape(batch, channels, height, width).transpose(0, 2, 3, 1)
+            if self.mixing is None:
+                return x
+            return x @ self.mixing if isinstance(x, np.ndarray) else einsum("...k,kc->...c", x, self.mixing)
 
         if self.pairs != "none":
             positive, negative = _halves(self.pairs, len(matrix))
@@ -134,7 +141,14 @@ class BlockOperator(Operator, kind="block"):
             variance = 2 * variance if variance.shape[4] == 1 else variance[..., positive] + variance[..., negative]
         shape = (rows * self.block_size, columns * self.block_size, 1)
         planes = self.replace(matrix=matrix, variance=as_planes(variance), shape=shape, padding="edge", pairs="none")
-        return as_planes(y), planes, restore
+        rows_used = None if self.rows_used is None else as_planes(self._rows_by_axis())[..., 0]
+        return as_planes(y), planes.replace(rows_used=rows_used, mixing=None), restore
+
+    def select(self, y: BlockReadings, index: int) -> tuple[BlockReadings, Self]:
+        y, operator = super().select(y, index)
+        if self.rows_used is None or len(self._rows_by_axis()) == 1:
+            return y, operator
+        return y, operator.replace(rows_used=self.rows_used[index, None])
 
     def orthonormalised(self, y: BlockReadings) -> tuple[BlockReadings, Self]:
         y, operator = self.completed(y)
@@ -155,6 +169,10 @@ class BlockOperator(Operator, kind="block"):
     def stream_unit(self) -> int:
         return self.block_size
 
+    @property
+    def block_maps(self) -> dict[str, Any]:
+        return {} if self.rows_used is None else {"rows_used": self.rows_used}
+
     def crop(self, y: BlockReadings, window: Window) -> tuple[BlockReadings, Self]:
         """A window that reaches past the scene repeats its last blocks."""
         size = self.block_size
@@ -166,7 +184,12 @@ class BlockOperator(Operator, kind="block"):
             return values
 
         variance = cut(self._variance_by_axis()) if self.varies(y) else self.variance
-        return cut(y), self.replace(shape=(len(down) * size, len(across) * size, self.shape[2]), variance=variance)
+        rows_used = None if self.rows_used is None else cut(self._rows_by_axis())[..., 0]
+        shape = (len(down) * size, len(across) * size, self.shape[2])
+        return cut(y), self.replace(shape=shape, variance=variance, rows_used=rows_used)
+
+    def _rows_by_axis(self) -> Any:
+        return self.rows_used.reshape((1,) * (4 - self.rows_used.ndim) + self.rows_used.shape + (1,))
 
     def _variance_by_axis(self) -> Any:
         """With all five axes of a batch of readings."""
@@ -197,7 +220,7 @@ def _halves(pairs: Pairs, count: int) -> tuple[slice, slice]:
     return slice(0, count // 2), slice(count // 2, None)
 
 
-def _linear_decoder(matrix: Any) -> tuple[Array, Array]:
+def linear_decoder(matrix: Any) -> tuple[Array, Array]:
     """S Φᵀ (Φ S Φᵀ)⁻¹ in two factors. The first is triangular, so it serves any number of leading rows."""
     size = math.isqrt(matrix.shape[1])
     basis, patterns = cosines(size), matrix.reshape(-1, size, size)

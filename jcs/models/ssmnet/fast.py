@@ -55,8 +55,8 @@ class SSMNetFast(BlockNetwork):
     def solve(self, y: Readings, operator: BlockOperator) -> Signals:
         y, operator = operator.orthonormalised(y)
         start = operator.rough_estimate(y)
-        rows = len(operator.matrix) if operator.rows_used is None else operator.rows_used
-        rows = per_signal(rows, y) * jnp.ones((len(y), 1, 1, 1, 1))
+        rows = len(operator.matrix) if operator.rows_used is None else jnp.maximum(operator.rows_used[..., None], 1)
+        rows = rows * jnp.ones_like(y[..., :1])
         variance = (operator.variances(y) * jnp.ones_like(y)).mean(-1, keepdims=True)  # in each block
         noise = per_signal(jnp.sqrt(operator.mean_variance(y) + 1e-20), y)
         cells = _cells(start).shape[:3]
@@ -64,7 +64,7 @@ class SSMNetFast(BlockNetwork):
 
         def corrections(x: Signals, noise_weight: Array) -> tuple[Signals, Signals]:
             """The step that explains y, and that step cut back in blocks where it is mostly noise."""
-            residual = y - operator.forward(x)
+            residual = operator.used(y) - operator.forward(x)
             power = (residual**2).sum(-1, keepdims=True) / rows + 1e-12
             trust = power / (power + jnp.exp(3 * noise_weight) * variance)
             step = operator.adjoint(residual)
@@ -115,9 +115,11 @@ def _cells(x: Signals) -> Features:
     return space_to_depth(pad_to_multiple(x, CELL * POOL, "edge"), CELL)
 
 
-def _conditions(rate: Float[Array, "batch 1 1 1"], cells: tuple[int, ...], block_size: int) -> Features:
-    """Waves over the rate, and over each cell's place in its block."""
+def _conditions(rate: Float[Array, "batch rows columns 1"], cells: tuple[int, ...], block_size: int) -> Features:
+    """Waves over the rate of each cell's block, and over its place in that block."""
     rate_waves = jnp.cos(jnp.pi * np.arange(RATE_WAVES) * jnp.sqrt(jnp.clip(rate, 0.005, 0.6) / 0.6))
+    for axis in (1, 2):
+        rate_waves = rate_waves.take(CELL * np.arange(cells[axis]) // block_size, axis, mode="clip")
     phases = 2 * np.pi * CELL * (jnp.moveaxis(jnp.indices(cells[1:]), 0, -1) + 0.5) / block_size
     parts = rate_waves, jnp.cos(phases), jnp.sin(phases)
     return jnp.concatenate([jnp.broadcast_to(part, (*cells, part.shape[-1])) for part in parts], -1)
