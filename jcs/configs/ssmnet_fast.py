@@ -1,4 +1,4 @@
-"""The shipped `ssmnet-fast`: one network for every rate and noise level.
+"""The shipped `ssmnet-fast`: one network for every rate and noise level, for adaptive sensing and compressed files.
 
     python train.py --config ssmnet_fast.py --data bsds500
     python train.py --init ssmnet-fast --matrix patterns.npy --data photos --minutes 10
@@ -13,7 +13,15 @@ from jcs.training import Experiment, Loss, Optimiser
 
 config = Experiment(
     model=SSMNetFastConfig(),
-    instrument=BlockCameraConfig(start="graded", learn=False, training_rates=(0.005, 0.5), noise=0.07, vary_noise=True),
+    instrument=BlockCameraConfig(
+        start="graded",
+        learn=False,
+        training_rates=(0.005, 0.5),
+        mixed_share=0.5,
+        quantised_share=0.25,
+        noise=0.07,
+        vary_noise=True,
+    ),
     patches=Patches(size=96, rotate=0.1, zoom=0.1, shrink=0.3, posterise=0.03),
     loss=Loss(rmse=1.0),
     optimiser=Optimiser(

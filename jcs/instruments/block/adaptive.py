@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 from jcs.errors import InputError
 from jcs.instruments.block.components import Mixing, principal_components
 from jcs.instruments.block.forecast import LEVELS, SIDE, Counts, GridReadings, forecast
-from jcs.instruments.block.matrices import Matrix
+from jcs.instruments.block.matrices import Matrix, frozen_matrix
 from jcs.instruments.block.operator import BlockOperator
-from jcs.io.checks import check_values
+from jcs.io.checks import check_size, check_values
+from jcs.measurement import Measurement
 from jcs.operators.base import Shape
 
 PIXELS = SIDE**2
@@ -44,6 +45,36 @@ class Request:
 
 
 Read = Callable[[Request], ArrayLike]
+
+
+def measure_adaptively(
+    read: Read, size: tuple[int, int], rate: float = 0.1, *, channels: int = 1, noise: float | None = None
+) -> Measurement:
+    """Run adaptive sensing's rounds on your own camera, with ssmnet-fast's patterns.
+
+    Args:
+        read: Takes the readings that a `Request` asks for, and returns them in its order, in any fixed units.
+        size: The image's height and width. Patterns cover whole blocks of 32 x 32 pixels.
+        rate: Readings per pixel and channel, over all the rounds.
+        channels: How many colours or bands the camera tells apart.
+        noise: A reading's standard deviation. Default: `reconstruct` estimates it.
+
+    >>> blocks = np.eye(64).reshape(2, 32, 2, 32).swapaxes(1, 2).reshape(2, 2, 1024)
+    >>> def read(request):
+    ...     return (blocks[request.row, request.column] * request.matrix[request.pattern]).sum(1)
+    >>> counts = measure_adaptively(read, (64, 64), rate=0.125).operator.rows_used
+    >>> int(counts.sum()), bool(counts[0, 0] > counts[0, 1])
+    (512, True)
+    """
+    if not 0 < rate <= 1:
+        raise InputError(f"rate must be above 0 and at most 1, not {rate}")
+    if len(size) != 2 or not all(isinstance(n, int | np.integer) and n > 0 for n in (*size, channels)):
+        raise InputError(f"give a height, a width and a number of channels from 1 up, not {size} and {channels}")
+    if noise is not None and not 0 <= noise < float("inf"):
+        raise InputError(f"noise must be zero or more, not {noise}")
+    check_size(shape := (int(size[0]), int(size[1]), int(channels)))
+    y, operator = take_rounds(read, shape, max(1, int(rate * PIXELS + 1e-9)), frozen_matrix())
+    return Measurement(y, operator.replace(variance=(noise or 0) ** 2, padding="constant"), noise_known=noise is not None)
 
 
 def take_rounds(

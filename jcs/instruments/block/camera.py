@@ -1,7 +1,7 @@
 """A block camera: its config, and its matrix for simulation and training."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, Self
 
 import jax
@@ -10,20 +10,26 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from jcs.errors import InputError
-from jcs.instruments.base import Examples, Instrument, InstrumentConfig
+from jcs.instruments.base import Examples, Instrument, InstrumentConfig, split_each
+from jcs.instruments.block import adaptive, practice
+from jcs.instruments.block.components import Mixing, principal_components
 from jcs.instruments.block.matrices import (
     differentiable_nested_matrix,
+    frozen_matrix,
     gaussian_matrix,
     graded_matrix,
     nested_matrix,
     pca_matrix,
 )
-from jcs.instruments.block.operator import BlockOperator
+from jcs.instruments.block.operator import BlockOperator, BlockReadings
 from jcs.instruments.block.patterns import MAX_BLOCK_SIZE, OwnMatrix, read_matrix
 from jcs.instruments.block.values import BlockValues
+from jcs.io.scene import Scene
 from jcs.io.values import Values
 from jcs.jit import is_traced
+from jcs.measurement import Measurement
 from jcs.operators.base import Shape
+from jcs.operators.readings import Signals, per_signal
 
 
 class BlockCameraConfig(InstrumentConfig, OwnMatrix, kind="block"):
@@ -31,6 +37,8 @@ class BlockCameraConfig(InstrumentConfig, OwnMatrix, kind="block"):
 
     rate: float = 0.1
     """Measurements per pixel."""
+    adaptive: bool = False
+    """Give out the measurements in rounds, to the blocks and colours that earlier ones show to need them."""
     block_size: int = 32
     """The side of a block, in pixels."""
     start: Literal["gaussian", "pca", "graded"] = "gaussian"
@@ -39,16 +47,23 @@ class BlockCameraConfig(InstrumentConfig, OwnMatrix, kind="block"):
     """Train the matrix with the network."""
     training_rates: tuple[float, float] | None = None
     """Train on every rate in this range at once, by using the leading rows of one matrix, which starts graded."""
+    mixed_share: float = 0.0
+    """With a range of rates, the share of patches whose blocks differ in their rows, up to all of them."""
+    quantised_share: float = 0.0
+    """With ssmnet-fast's own matrix, the share of patches that are quantised as jcs compress does it."""
 
     default_models = ("ssmnet-fast", "ssmnet", "tv")
     pattern_options = ("matrix",)
-    training_fields = (*InstrumentConfig.training_fields, "start", "learn", "training_rates")
+    training_fields = (*InstrumentConfig.training_fields, "start", "learn", "training_rates", "mixed_share", "quantised_share")
     reader = BlockValues
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require(0 < self.rate <= 1, "rate", "above 0 and at most 1")
         self.require(1 < self.block_size <= MAX_BLOCK_SIZE, "block_size", f"from 2 to {MAX_BLOCK_SIZE}")
+        self.require(self.block_size == adaptive.SIDE or not self.adaptive, "block_size", "32 for adaptive sensing")
+        for share in ("mixed_share", "quantised_share"):
+            self.require(0 <= getattr(self, share) <= 1, share, "from 0 to 1")
         if self.training_rates:
             low, high = self.training_rates
             valid = 0 < low <= high <= 1 and self.start == "graded"
@@ -63,7 +78,7 @@ class BlockCameraConfig(InstrumentConfig, OwnMatrix, kind="block"):
 
     @classmethod
     def borrows_pattern(cls, settings: dict[str, Any]) -> bool:
-        return settings.keys() <= {"rate", "noise"}
+        return settings.keys() <= {"rate", "noise", "adaptive"}
 
     def lends_pattern(self, settings: dict[str, Any]) -> bool:
         wanted = self.replace(rate=settings.get("rate", BlockCameraConfig.rate))
@@ -79,6 +94,8 @@ class BlockCameraConfig(InstrumentConfig, OwnMatrix, kind="block"):
         if self.start == "graded":
             most = self.rows(self.training_rates[1]) if self.training_rates else rows
             return graded_matrix(most, size) if self.learn else None
+        if self.adaptive:
+            return None
         if self.start == "gaussian":
             return gaussian_matrix(rows, size, seed)
         if examples is None:
@@ -99,7 +116,7 @@ class BlockCameraConfig(InstrumentConfig, OwnMatrix, kind="block"):
             self.training_rates and self.matrix is None and pattern is not None and pattern.dtype == np.int8
         ):  # from `compact_pattern`
             pattern = pattern / np.linalg.norm(pattern, axis=1, keepdims=True)
-        return BlockCamera(self, pattern, learned=self.learn and self.matrix is None)
+        return (AdaptiveCamera if self.adaptive else BlockCamera)(self, pattern, learned=self.learn and self.matrix is None)
 
 
 class BlockCamera(Instrument):
@@ -139,15 +156,35 @@ class BlockCamera(Instrument):
             return BlockOperator(matrix=self.matrix, shape=shape, orthonormal=self.is_nested)
         return BlockOperator.from_matrix(self.matrix, shape)
 
+    def variants(self) -> list[Instrument]:
+        """A copy of a fixed nested matrix is a constant of the step, so all its rows are worked out only once."""
+        return [self.changed() if self.is_nested and not self.config.learn else self]
+
     def training_operator(self, shape: Shape, keys: PRNGKeyArray) -> BlockOperator:
-        if not self.is_nested or self.config.training_rates is None:
+        """With every row that `measure_for_training` may keep."""
+        config = self.config
+        if not self.is_nested or config.training_rates is None:
             return self.operator(shape)
-        low, high = self.config.training_rates
-        # Even in the rate's square root, which favours the low rates, where a row more or less matters.
-        roots = jax.vmap(lambda key: jax.random.uniform(key, minval=low**0.5, maxval=high**0.5))(keys)
-        matrix = self.leading_rows(self.config.rows(high) if self.pattern is None else len(self.pattern))
-        rows_used = jnp.minimum(jnp.ceil(roots**2 * self.config.block_size**2), len(matrix))
-        return BlockOperator(matrix=matrix, shape=shape, orthonormal=True, rows_used=rows_used)
+        most = config.rows(1 if config.mixed_share or config.quantised_share else config.training_rates[1])
+        return BlockOperator(matrix=self.leading_rows(most), shape=shape, orthonormal=True)
+
+    def measure_for_training(self, x: Signals, keys: PRNGKeyArray) -> tuple[BlockReadings, BlockOperator]:
+        config = self.config
+        y, operator = super().measure_for_training(x, keys)
+        assert isinstance(operator, BlockOperator)
+        if not self.is_nested or config.training_rates is None:
+            return y, operator
+        count_keys, choice_keys, step_keys = split_each(keys, 7)[4:]  # the first four made the noise
+        rows = tuple(rate * config.block_size**2 for rate in config.training_rates)
+        counts = jax.vmap(practice.random_counts, (0, 0, None, None))(y, count_keys, rows, config.mixed_share)
+        found = y, counts, operator.variance
+        if config.quantised_share and not is_traced(operator.matrix) and _is_frozen(operator.matrix):
+            chosen = jax.vmap(jax.random.uniform)(choice_keys) < config.quantised_share
+            y, counts, variance = jax.vmap(practice.quantised)(operator.blocks(x), step_keys)
+            pairs = zip((y, counts, per_signal(variance, y)), found, strict=True)
+            found = tuple(jnp.where(per_signal(chosen, new), new, old) for new, old in pairs)
+        operator = operator.replace(rows_used=found[1], variance=found[2])
+        return operator.used(found[0]), operator
 
     def changed(self, pattern: np.ndarray | None = None, **settings: Any) -> Instrument:
         if pattern is not None:
@@ -160,3 +197,50 @@ class BlockCamera(Instrument):
                 "leave --rate out, or use a model made for that rate"
             )
         return camera
+
+
+class AdaptiveCamera(BlockCamera):
+    # Set for a raster, whose parts must share their components.
+    mixing: tuple[tuple[float, ...], ...] | None = None
+
+    def operator(self, shape: Shape) -> BlockOperator:
+        """That of the first round. `capture` gives the one that all the rounds lead to."""
+        operator = adaptive.first_round(shape, self.config.rows(self.config.rate), self._all_rows.matrix)
+        return operator.replace(mixing=self._mixing)
+
+    def capture(self, scene: Scene, seed: int = 0) -> Measurement:
+        """Every reading is simulated, and the rounds see only those that they ask for."""
+        whole = self._all_rows.capture(scene, seed)
+
+        def read(request: adaptive.Request) -> np.ndarray:
+            return (request.mixing @ whole.y)[request.row, request.column, request.component, request.pattern]
+
+        rows, shape = self.config.rows(self.config.rate), whole.operator.shape
+        y, operator = adaptive.take_rounds(read, shape, rows, self._all_rows.matrix, self._mixing)
+        return whole.replace(y=y, operator=operator.replace(variance=whole.operator.variance))
+
+    def prepared_for(self, parts: Iterable[tuple[Scene, int]]) -> Instrument:
+        """With the components of the first round over the whole scene."""
+        moments = np.zeros(())
+        for scene, seed in parts:
+            if scene.channels == 1:
+                return self
+            count = self.operator((1, 1, scene.channels)).rows_used.max()
+            moments = moments + adaptive.detail_moments(self._all_rows.capture(scene, seed).y[..., :count])
+        camera = AdaptiveCamera(self.config, self.stored_pattern)
+        camera.mixing = tuple(map(tuple, principal_components(moments).tolist()))
+        return camera
+
+    @property
+    def _mixing(self) -> Mixing | None:
+        return None if self.mixing is None else np.array(self.mixing, np.float32)
+
+    @property
+    def _all_rows(self) -> BlockCamera:
+        if not self.is_nested:
+            raise InputError("adaptive sensing needs a matrix for every rate: use ssmnet-fast, with no --matrix")
+        return BlockCamera(self.config.replace(adaptive=False, rate=1.0), self.stored_pattern)
+
+
+def _is_frozen(matrix: np.ndarray) -> bool:
+    return matrix.shape == frozen_matrix().shape and np.allclose(matrix, frozen_matrix(), atol=1e-5)

@@ -68,22 +68,25 @@ class BlockOperator(Operator, kind="block"):
 
     def forward(self, x: Signals) -> BlockReadings:
         x = x if self.mixing is None else einsum("...c,kc->...k", x, self.mixing)
-        return self.used(einsum("...n,mn->...m", self._blocks(x, jnp.pad), self.matrix))
+        return self.used(einsum("...n,mn->...m", self.blocks(x), self.matrix))
 
     def used(self, y: BlockReadings) -> BlockReadings:
         """With zeros past each block's last row."""
         return y if self.rows_used is None else y * (np.arange(y.shape[-1]) < self.rows_used[..., None])
 
+    def drop_left_out(self, y: BlockReadings) -> BlockReadings:
+        return self.used(super().drop_left_out(y))
+
     def measure(self, scene: np.ndarray) -> np.ndarray:
         """In NumPy, so that a folder of mixed sizes compiles nothing."""
         x = np.atleast_3d(np.asarray(scene, np.float32))[None]
-        blocks = self._blocks(x if self.mixing is None else np.tensordot(x, self.mixing, (3, 1)), np.pad)
+        blocks = self.blocks(x if self.mixing is None else np.tensordot(x, self.mixing, (3, 1)))
         return self.used(np.tensordot(blocks, np.asarray(self.matrix), (4, 1)))[0]
 
-    def _blocks(self, x: Any, pad: Callable[..., Any]) -> Any:
+    def blocks(self, x: Any) -> Any:
         size = self.block_size
         margins = ((0, 0), (0, -x.shape[1] % size), (0, -x.shape[2] % size), (0, 0))
-        return to_blocks(pad(x, margins, self.padding), size)
+        return to_blocks(array_module(x).pad(x, margins, self.padding), size)
 
     def decode(self, y: BlockReadings, decoder: Float[Array, "measurements pixels"]) -> Signals:
         """A linear reconstruction of each block alone."""
@@ -110,7 +113,7 @@ class BlockOperator(Operator, kind="block"):
         shaping = dct_matrix(size) * natural_variances(size).reshape(-1, 1) ** 0.5
         shaped = self.replace(matrix=einsum("mn,kn->mk", self.matrix, shaping), orthonormal=False, mixing=None)
         amounts = shaped.project(jnp.zeros((len(y), *self.shape)), y, steps=60)
-        return self.decode(self._blocks(amounts, jnp.pad), shaping)
+        return self.decode(self.blocks(amounts), shaping)
 
     def brightness(self, y: BlockReadings) -> PerSignal:
         xp, y = array_module(y, self.matrix), self.drop_left_out(y)

@@ -64,7 +64,7 @@ class SSMNetFast(BlockNetwork):
 
         def corrections(x: Signals, noise_weight: Array) -> tuple[Signals, Signals]:
             """The step that explains y, and that step cut back in blocks where it is mostly noise."""
-            residual = operator.used(y) - operator.forward(x)
+            residual = y - operator.forward(x)
             power = (residual**2).sum(-1, keepdims=True) / rows + 1e-12
             trust = power / (power + jnp.exp(3 * noise_weight) * variance)
             step = operator.adjoint(residual)

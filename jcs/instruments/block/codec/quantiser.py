@@ -14,9 +14,9 @@ from jcs.operators.base import Window
 # Errors are in squared steps. These constants steer the encoder alone, and were tuned on validation photographs.
 # A kept coefficient t costs about COST · log(1 + t² / COST) + ZERO_COST in error and bits, and a dropped one t².
 COST, KNEE, ZERO_COST = 0.2, 0.2, 0.01
-KEEP = 1.0
+KEEP = 0.75
 # The error that one bit is worth.
-BIT_WORTH = 0.13
+BIT_WORTH = 0.09
 # A first guess rounds magnitudes up from this fraction.
 ROUNDING = 0.62
 # No coefficient is more steps than this, so that differences between means still have a class.
@@ -24,7 +24,7 @@ LARGEST = 2**21
 # Blocks are judged this many at a time, which stay in the cache.
 RUN = 64
 # The standard deviation, in steps, of the noise that a model is told of.
-NOISE = 0.17
+NOISE = 0.13
 
 
 class Quantised(NamedTuple):
