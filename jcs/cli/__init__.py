@@ -14,10 +14,11 @@ from jcs.errors import InputError
 COMMANDS = {
     "demo": "reconstruct bundled scenes and save before-and-after figures",
     "simulate": "measure an image or cube",
-    "reconstruct": "turn a measurement back into an image or cube",
+    "compress": "make a small file of an image, cube or raster",
+    "reconstruct": "turn a measurement or a compressed file back into an image or cube",
     "show": "draw an image or cube: its bands, colours and spectra",
     "calibrate": "find a CASSI mask's offset and the dispersion's direction",
-    "patterns": "export a network's patterns for a micromirror device",
+    "patterns": "write patterns for a micromirror device",
     "train": "train a model, or resume its run",
     "evaluate": "score a model on a set of images or cubes",
     "reproduce": "regenerate a table or figure of either paper",

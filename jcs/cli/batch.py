@@ -1,14 +1,28 @@
 """Running a command on each file of a folder."""
 
 import collections
+import functools
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from jcs.cli import terminal
+from jcs.data.sources import find_scenes
 from jcs.errors import InputError
 from jcs.io.atomic import Inputs
 from jcs.io.paths import PathLike, split_variable
 from jcs.progress import track
+
+
+def for_scenes(
+    source: Path, output: Path, suffix: str, work: Callable[..., None], others: list[PathLike | None], force: bool
+) -> None:
+    """Call work(scene, output, inputs) for one scene, or for each in a folder. `others` are read too."""
+    scenes = find_scenes(source) if source.is_dir() else [source]
+    if scenes == [source]:
+        return work(source, output, Inputs([source, *others]))
+    scenes = without(scenes, others, source, output)
+    jobs, inputs = outputs_in(output, scenes, source, lambda _: suffix), Inputs([*scenes, *others])
+    return for_each(jobs, functools.partial(work, inputs=inputs), inputs, force)
 
 
 def outputs_in(folder: Path, inputs: list[Path], root: Path, suffix: Callable[[Path], str]) -> dict[Path, Path]:

@@ -36,10 +36,12 @@ class Evaluate:
     """A folder, a file, samples, bsd100 or tfds:NAME."""
     rate: tuple[float, ...] = ()
     """Block sensing: measurements per pixel. Default: the model's."""
+    bpp: tuple[float, ...] = ()
+    """Score compressed files of these bits per pixel and band instead."""
     noise: tuple[float, ...] = ()
     """Standard deviations of Gaussian noise on the measurement, on the scale where the peak is 1."""
     instrument: str | None = None
-    """block, cassi, or a plugin's. Default: the one that the other options imply."""
+    """block, single-pixel, cassi, or a plugin's. Default: the one that the other options imply."""
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
     peak: float | None = None
     """The value of white. Default: 1, or the set's own maximum if it leaves 0..1 or never reaches an eighth."""
@@ -57,6 +59,8 @@ class Evaluate:
     """Write a booktabs table for a paper."""
     report: Path | None = None
     """Write one HTML page with scores, crops, error maps and spectra."""
+    plot: Path | None = None
+    """Draw PSNR against the rate, the bits per pixel or the noise, as a .png or .pdf."""
     plugin: Path | None = None
     """A Python file that defines your own model, operator or instrument."""
     distributed: bool = False
@@ -67,11 +71,14 @@ class Evaluate:
     def run(self) -> None:
         if self.distributed:
             process.join_hosts()
-        outputs = [path for path in (self.json, self.csv, self.markdown, self.latex, self.report) if path]
+        outputs = [path for path in (self.json, self.csv, self.markdown, self.latex, self.report, self.plot) if path]
         if len({path.resolve() for path in outputs}) < len(outputs):
             raise InputError("two outputs have the same name: give each its own")
         if not self.model:
             raise InputError("name a model, such as --model ssmnet-fast")
+        swept = {"rate": self.rate, "bpp": self.bpp, "noise": self.noise}
+        if self.plot and not (any(swept.values()) and self.plot.suffix.lower() in (".png", ".pdf")):
+            raise InputError("--plot takes a .png or .pdf file, and needs values of --rate, --bpp or --noise")
         inputs = [self.data, *self.model, self.plugin, *instruments.files_among(self.settings)]
         for path in outputs:
             check_output(path, inputs=inputs, force=self.force)
@@ -80,9 +87,9 @@ class Evaluate:
         peak = peak_of(source) if self.peak is None else self.peak
         say(f"{source.description}; peak {peak:g}; protocol {self.protocol}: {PROTOCOLS[self.protocol].summary}")
         score = functools.partial(evaluate, data=source, protocol=self.protocol, peak=peak, seed=self.seed)
-        runs = list(itertools.product(self.model, self.rate or [None], self.noise or [None]))
-        for model, rate, noise in track(runs, "models"):
-            settings: dict[str, Any] = {"instrument": self.instrument} | self.settings | {"rate": rate, "noise": noise}
+        runs = list(itertools.product(self.model, *(values or [None] for values in swept.values())))
+        for model, *values in track(runs, "models"):
+            settings = {"instrument": self.instrument} | self.settings | dict(zip(swept, values, strict=True))
             results.append(score(model, observe=report.observer() if self.report else None, **settings))
             say(f"\n{results[-1].label}")
             show([row[1:-1] for row in tables.score_table(results[-1:])])
@@ -100,6 +107,10 @@ class Evaluate:
         ):
             if output is not None and jax.process_index() == 0:
                 write_text(output, render())
+        if self.plot and jax.process_index() == 0:
+            from jcs.evaluation.figures import psnr_curves, save_figure  # Matplotlib is slow to import
+
+            save_figure(psnr_curves(results, max(swept, key=lambda name: len(swept[name]))), self.plot)
 
 
 def show(table: tables.Table) -> None:

@@ -10,6 +10,7 @@ from jcs.cli.options import Argument, Output
 from jcs.cli.terminal import say
 from jcs.errors import InputError
 from jcs.evaluation.preview import preview
+from jcs.instruments.block.codec.container import CompressedFile, is_compressed_file
 from jcs.instruments.reader import Reader
 from jcs.io.atomic import Inputs, check_output
 from jcs.io.paths import HDF5_SUFFIXES, SCENE_SUFFIXES, announce_skipped, split_variable, walk_files, with_variable
@@ -18,6 +19,7 @@ from jcs.io.write import check_format, fitted_to_format, write_scene
 from jcs.measurement import Measurement
 from jcs.models import Model
 from jcs.models.loading import load
+from jcs.pipeline.decompression import DEFAULT_MODEL, decompress_to
 from jcs.pipeline.measurement_file import is_measurement_file, load_measurement, read_header
 from jcs.pipeline.noise_level import estimate_noise
 from jcs.pipeline.rasters import reconstruct_raster
@@ -31,16 +33,16 @@ MOST_SHAPES = 4
 
 @dataclasses.dataclass(frozen=True)
 class Reconstruct:
-    """Turn a measurement file, a bare capture or a folder of them back into images or cubes."""
+    """Turn a measurement file, a compressed file, a bare capture or a folder of them back into images or cubes."""
 
     input: Argument
-    """A measurement file, a bare capture, or a folder of either."""
+    """A measurement file, a compressed file, a bare capture, or a folder of them."""
     output: Output
     """A file, whose suffix picks the format; or a folder, for a folder of inputs."""
     model: str | None = None
     """A name, a model file or a run folder. Default: the best shipped model that fits, or else tv."""
     instrument: str | None = None
-    """block, cassi, or a plugin's. Default: the one that the other options imply."""
+    """block, single-pixel, cassi, or a plugin's. Default: the one that the other options imply."""
     rig: Path | None = None
     """A TOML file with the instrument's options; those given here win."""
     variable: str | None = None
@@ -68,7 +70,7 @@ class Reconstruct:
         others += self.reader.files.values() if self.reader else []
         if not self.input.is_dir():
             return self.process(self.input, self.output, Inputs([self.input, *others]))
-        found = walk_files(self.input, BARE_SUFFIXES if self.reader else HDF5_SUFFIXES)
+        found = walk_files(self.input, BARE_SUFFIXES if self.reader else (*HDF5_SUFFIXES, ".jcs"))
         paths, skipped = (batch.without(files, others, self.input, self.output) for files in found)
         if not paths:
             raise InputError(f"{self.input}: no measurement files here: bare captures need --mask or --matrix")
@@ -84,19 +86,27 @@ class Reconstruct:
     def kind_of(self, path: Path) -> tuple[str, tuple[int, ...]]:
         """The suffix that suits its result, and its size if the file says."""
         try:
-            operator, source = read_header(path)
+            if is_compressed_file(path):
+                shape, _, source, *_ = CompressedFile(path).header
+            else:
+                operator, source = read_header(path)
+                shape = operator.shape
         except InputError:  # a bare capture, or a damaged file that is reported in its turn
             return ".mat", ()
-        picture = operator.shape[2] in (1, 3) and source.dtype in ("bool", "uint8", "uint16")
-        return ".tif" if "raster" in source.metadata else ".png" if picture else ".mat", operator.shape[:2]
+        picture = shape[2] in (1, 3) and source.dtype in ("bool", "uint8", "uint16")
+        return ".tif" if "raster" in source.metadata else ".png" if picture else ".mat", shape[:2]
 
     def process(self, path: Path, output: Path, inputs: Inputs, few_shapes: bool = False) -> None:
         check_output(output, inputs=inputs, force=self.force)
-        stored = is_measurement_file(path)
+        stored = is_compressed_file(path) or is_measurement_file(path)
         if stored and (self.settings or self.rig):
             raise InputError(
                 f"{path}: a measurement file holds its own operator: leave --mask, --matrix and their kin out"
             )
+        if is_compressed_file(path):
+            check_format(output, (shape := (file := CompressedFile(path)).header.shape)[2])
+            decompress_to(file, output, self.network, clip=not self.no_clip)
+            return say(f"Wrote {output} with {self.model or DEFAULT_MODEL}: {'x'.join(map(str, shape))}")
         if stored and "raster" in (header := read_header(path))[1].metadata:
             check_format(output, header[0].shape[2])
             name, misses = reconstruct_raster(path, output, self.network)

@@ -8,7 +8,6 @@ from jcs.cli import batch, instruments, options
 from jcs.cli.options import Argument, Output
 from jcs.cli.terminal import say
 from jcs.data.signals import is_picture
-from jcs.data.sources import find_scenes
 from jcs.io.atomic import Inputs, check_output
 from jcs.io.geotiff import is_geotiff
 from jcs.io.read import read_scene
@@ -29,7 +28,7 @@ class Simulate:
     model: str | None = None
     """Measure with this model's instrument. Default: the best shipped model's."""
     instrument: str | None = None
-    """block, cassi, or a plugin's. Default: the one that the other options imply."""
+    """block, single-pixel, cassi, or a plugin's. Default: the one that the other options imply."""
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
     seed: int = 0
     """Fixes the noise."""
@@ -46,12 +45,8 @@ class Simulate:
         model = None if self.model is None else load(self.model)
         settings: dict[str, Any] = self.settings | {"instrument": self.instrument, "seed": self.seed}
         others = [self.model, self.plugin, *instruments.files_among(self.settings)]
-        scenes = find_scenes(self.input) if self.input.is_dir() else [self.input]
-        is_folder = scenes != [self.input]
-        scenes = batch.without(scenes, others, self.input, self.output) if is_folder else scenes
-        inputs = Inputs([*scenes, *others])
 
-        def measure(path: Path, output: Path) -> None:
+        def measure(path: Path, output: Path, inputs: Inputs) -> None:
             check_output(output, inputs=inputs, force=self.force)
             check_suffix(output)
             if is_geotiff(path):
@@ -62,10 +57,7 @@ class Simulate:
             made_up = is_picture(scene) and measurement.source.wavelengths is not None
             return say(f"Wrote {output}: {measurement.operator.summary}{', of a made-up cube' * made_up}")
 
-        if not is_folder:
-            return measure(self.input, self.output)
-        jobs = batch.outputs_in(self.output, scenes, self.input, lambda _: ".h5")
-        return batch.for_each(jobs, measure, inputs, self.force)
+        batch.for_scenes(self.input, self.output, ".h5", measure, others, self.force)
 
 
 def main(arguments: list[str]) -> None:

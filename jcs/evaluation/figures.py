@@ -1,7 +1,7 @@
-"""Figures: pictures side by side, and one scene with its bands and spectra."""
+"""Figures: pictures side by side, one scene with its bands and spectra, and curves of scores."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,8 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from jcs.evaluation.display import Display
-from jcs.evaluation.labels import LINE_COLOURS
+from jcs.evaluation.labels import LINE_COLOURS, run_label, shared_settings, short_paths
+from jcs.evaluation.scoring import Scores
 from jcs.io.atomic import atomic_output
 
 PRINT_DPI = 300
@@ -67,6 +68,26 @@ def scene_figure(display: Display) -> Figure:
         _draw_spectra(spectra, display)
         above.legend(loc="outside upper right", ncols=4, frameon=False, fontsize=7, handlelength=1.5, columnspacing=1)
         _colour_bar(below, _draw_bands(below.subplots(), display, columns, band_width, band_width * shape), display)
+        return figure
+
+
+def psnr_curves(results: Sequence[Scores], setting: str) -> Figure:
+    """Against "rate", "noise" or "bpp", of which the files' own is drawn."""
+    curves: dict[str, list[tuple[Any, Any]]] = {}
+    unsaid = {setting, *shared_settings([scores.settings for scores in results])}
+    for scores, model in zip(results, short_paths([scores.model for scores in results]), strict=True):
+        point = scores.mean("bpp") if setting == "bpp" else scores.settings[setting], scores.mean("psnr")
+        curves.setdefault(run_label(model, scores.settings, unsaid), []).append(point)
+    names = {"rate": "Measurements per pixel", "bpp": "Bits per pixel and band", "noise": "Noise (standard deviation)"}
+    with matplotlib.rc_context(PRINT_STYLE | {"text.parse_math": False}):
+        figure = Figure(figsize=(PAGE_WIDTH / 2, 2.6), dpi=PRINT_DPI, layout="constrained")
+        axes = figure.subplots(subplot_kw={"xlabel": names[setting], "ylabel": "PSNR (dB)"})
+        lines = [
+            axes.plot(*zip(*sorted(points), strict=True), "o-", markersize=3, color=_colour(index))[0]
+            for index, points in enumerate(curves.values())
+        ]
+        axes.grid(linewidth=0.3)
+        axes.legend(lines, curves, frameon=False)
         return figure
 
 

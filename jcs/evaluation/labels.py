@@ -4,7 +4,7 @@ from collections.abc import Container, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
-METRIC_UNITS = {"psnr": "dB", "ws_psnr": "dB", "sam": "°"}
+METRIC_UNITS = {"psnr": "dB", "ws_psnr": "dB", "sam": "°", "bpp": "per pixel"}
 # After Okabe and Ito: distinct to colour-blind readers, and dark enough for white paper.
 LINE_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#b07800", "#56b4e9")
 

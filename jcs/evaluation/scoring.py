@@ -1,6 +1,7 @@
 """Measuring, reconstructing and scoring every scene of a set."""
 
 import dataclasses
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -8,23 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from jcs.data.signals import Signal, is_picture
+from jcs.data.signals import Signal, as_grey, is_picture
 from jcs.data.sources import Source, open_source
 from jcs.errors import InputError
 from jcs.evaluation import metrics
 from jcs.evaluation.protocols import PROTOCOLS, Protocol
 from jcs.instruments import Instrument, InstrumentConfig
-from jcs.io.scene import Scene
-from jcs.io.write import DIMMEST_PEAK
+from jcs.io.scene import Scene, white_of
 from jcs.models import Model
 from jcs.models.loading import load
+from jcs.pipeline.compression import compress
+from jcs.pipeline.decompression import decompress
 from jcs.pipeline.devices import map_over_hosts
 from jcs.pipeline.reconstruction import reconstruct
 from jcs.pipeline.simulation import choose_instrument
 from jcs.pipeline.tiling import cover
 from jcs.progress import track
 
-METRICS = {"psnr": "PSNR", "ssim": "SSIM", "ms_ssim": "MS-SSIM", "ws_psnr": "WS-PSNR", "sam": "SAM"}
+METRICS = {"psnr": "PSNR", "ssim": "SSIM", "ms_ssim": "MS-SSIM", "ws_psnr": "WS-PSNR", "sam": "SAM", "bpp": "Bits"}
 
 # Called with a scene's index, the truth, the estimate and their wavelengths.
 Observer = Callable[[int, Signal, Signal, tuple[float, ...] | None], None]
@@ -76,7 +78,8 @@ def evaluate(
             leaves 0..1 or never reaches an eighth.
         seed: Fixes the noise.
         observe: Gets each scene's index, truth, estimate and wavelengths.
-        settings: Those of `simulate`, such as `rate`, `mask`, `noise` or `instrument`.
+        settings: Those of `simulate`, such as `rate`, `mask`, `noise` or `instrument`. Or `bpp` alone,
+            which scores compressed files of that size.
 
     >>> evaluate("ssmnet-fast", "samples", rate=0.25).mean("psnr") > 29
     True
@@ -88,23 +91,28 @@ def evaluate(
     settings = {name: value for name, value in settings.items() if value is not None}
     if not 0 < (white := peak_of(source) if peak is None else peak) < float("inf"):
         raise InputError(f"peak must be positive, not {peak}")
+    if "bpp" in settings and len(settings) > 1:
+        raise InputError(f"--bpp scores compressed files: leave --{min(settings.keys() - {'bpp'})} out")
 
     def score(network: Model, index: int) -> dict[str, Any]:
         scene = source[index]
         scene = scene.replace(values=scene.values / np.float32(white))
         try:
-            instrument = choose_instrument(scene, network, **settings)
-            wavelengths = instrument.config.band_centres
-            truth = instrument.config.signal(scene, rules.luma)
-            started = time.perf_counter()
-            estimate = _estimate(truth, instrument, network, rules, seed + index)
+            if "bpp" in settings:
+                truth, wavelengths, started = as_grey(scene, rules.luma), scene.wavelengths, time.perf_counter()
+                estimate, bpp = _through_file(truth, network, settings["bpp"], rules.clip)
+            else:
+                instrument = choose_instrument(scene, network, **settings)
+                truth, wavelengths = instrument.config.signal(scene, rules.luma), instrument.config.band_centres
+                started = time.perf_counter()
+                estimate, bpp = _estimate(truth, instrument, network, rules, seed + index), None
             seconds = time.perf_counter() - started
         except InputError as error:
             raise InputError(f"{source.names[index]}: {error}") from error
         if observe is not None:
             observe(index, truth, estimate, wavelengths)
         name = source.names[index] + (" (made-up cube)" if wavelengths and is_picture(scene) else "")
-        return {"name": name, **_metrics(estimate, truth, rules, wavelengths is not None), "seconds": seconds}
+        return {"name": name, **_metrics(estimate, truth, rules, wavelengths is not None), "bpp": bpp, "seconds": seconds}
 
     items = map_over_hosts(score, network, range(len(source)))
     shown = {name: v if isinstance(v, int | float) else _short(v) for name, v in settings.items()}
@@ -116,7 +124,7 @@ def peak_of(source: Source) -> float:
     """The value that stands for white in a set."""
     scenes = (source[index].values for index in track(range(len(source)), "reading scenes"))
     lows, highs = zip(*((float(values.min()), float(values.max())) for values in scenes), strict=True)
-    return 1.0 if min(lows) >= 0 and DIMMEST_PEAK <= max(highs) <= 1 else max(*highs, -min(lows)) or 1.0
+    return white_of(min(lows), max(highs))
 
 
 def _estimate(truth: Signal, instrument: Instrument, model: Model, rules: Protocol, seed: int) -> Signal:
@@ -131,6 +139,12 @@ def _estimate(truth: Signal, instrument: Instrument, model: Model, rules: Protoc
     for index, (_, window) in enumerate(cover(padded.shape, (rules.tile, rules.tile), 0, (1, 1))):
         padded[window] = round_trip(padded[window], seed * 4099 + index)
     return padded[:height, :width]
+
+
+def _through_file(truth: Signal, model: Model, bpp: float, clip: bool) -> tuple[Signal, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        bpp = compress(truth, path := Path(folder, "scene.jcs"), bpp=bpp)
+        return np.atleast_3d(decompress(path, model, clip=clip).values), bpp
 
 
 def _metrics(estimate: Signal, truth: Signal, rules: Protocol, spectral: bool) -> dict[str, float | None]:

@@ -29,7 +29,7 @@ LATEX_ESCAPES = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
     "°": r"\textdegree{}",
 }
 # The settings that a paper's table runs along its columns. Any other names a row.
-SWEPT = ("rate", "noise")
+SWEPT = ("rate", "bpp", "noise")
 # A larger set is given by its mean alone.
 MOST_SCENES = 12
 # The characters that fit across a two-column page at 10 pt, and those that the gap between columns takes.

@@ -9,6 +9,9 @@ from numpy.typing import ArrayLike
 from jcs.errors import InputError
 from jcs.io.checks import check_values
 
+# Data that never reaches this share of white does not use the scale of 0 to 1.
+DIMMEST_PEAK = 1 / 8
+
 
 @dataclass(frozen=True)
 class Scene:
@@ -58,3 +61,8 @@ class Scene:
 def full_range(array: np.ndarray) -> float:
     """The stored value that stands for 1, from the type alone. Wider integers have none: no sensor fills them."""
     return float(np.iinfo(array.dtype).max) if array.dtype.kind in "iu" and array.dtype.itemsize <= 2 else 1.0
+
+
+def white_of(low: float, high: float) -> float:
+    """The peak for the PSNR of values between these."""
+    return 1.0 if low >= 0 and DIMMEST_PEAK <= high <= 1 else max(high, -low) or 1.0

@@ -10,7 +10,7 @@ from jcs.io.containers import write_arrays, write_container
 from jcs.io.envi import write_envi
 from jcs.io.paths import CONTAINER_SUFFIXES, TIFF_SUFFIXES, PathLike
 from jcs.io.pictures import write_picture
-from jcs.io.scene import Scene
+from jcs.io.scene import DIMMEST_PEAK, Scene
 from jcs.io.tiff import write_tiff
 
 WRITERS = {
@@ -19,9 +19,6 @@ WRITERS = {
     ".hdr": write_envi,
     **dict.fromkeys((".png", ".jpg", ".jpeg", ".bmp"), write_picture),
 }
-
-# Data that never reaches this share of white does not use the scale of 0 to 1.
-DIMMEST_PEAK = 1 / 8
 
 
 def check_format(path: PathLike, channels: int) -> None:

@@ -1,6 +1,5 @@
 """Block sensing of rasters larger than memory, from file to file."""
 
-import dataclasses
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,22 +9,21 @@ import h5py
 import numpy as np
 
 from jcs.errors import InputError
-from jcs.io.checks import check_size, check_values, reading
-from jcs.io.geotiff import open_raster, with_nodata, write_raster
-from jcs.io.paths import TIFF_SUFFIXES
+from jcs.io.checks import check_values, reading
 from jcs.io.scene import Scene
-from jcs.io.write import fitted_to_format, write_scene
-from jcs.measurement import Measurement, SceneInfo
+from jcs.measurement import Measurement
 from jcs.models import Model
 from jcs.models.loading import load
 from jcs.operators.base import Operator, Window
 from jcs.pipeline import measurement_file
 from jcs.pipeline.reconstruction import choose_model, reconstruct
 from jcs.pipeline.simulation import choose_instrument
-from jcs.pipeline.tiling import Tile, cover, round_up
+from jcs.pipeline.streaming import Piece, in_blocks, raster_stream, write_pieces
+from jcs.pipeline.tiling import STREAMED_SIDE, Tile, cover, round_up, streamed_tiles
 from jcs.progress import track
 
-TILE = 512
+# The side of the windows that are measured. With adaptive sensing, each has its own budget.
+WINDOW = 1024
 
 
 def simulate_raster(
@@ -38,7 +36,8 @@ def simulate_raster(
         output: The .h5 file, which is replaced if it exists.
         model, seed, settings: As for `simulate`.
 
-    >>> write_scene("scene.tif", Scene.from_array(np.eye(64)))
+    >>> import jcs
+    >>> jcs.write_scene("scene.tif", Scene.from_array(np.eye(64)))
     >>> simulate_raster("scene.tif", "scene.h5", rate=0.25).rate
     0.25
     >>> reconstruct_raster("scene.h5", "restored.tif", "tv")[0]
@@ -49,25 +48,29 @@ def simulate_raster(
         raise InputError(
             f"{path}: a raster is measured in blocks, not with {camera.config.kind}: leave its options out"
         )
-    with open_raster(Path(path)) as raster:
-        operator = camera.operator(raster.shape).replace(variance=camera.config.noise**2)
+    with raster_stream(Path(path), side) as raster:
         height, width, _ = raster.shape
         # Windows follow the file's own layout, so that each part of it is decoded about once.
-        columns = round_up(width if raster.striped else 2 * TILE, side)
-        tiles = cover(raster.shape, (round_up(4 * TILE**2 // columns or 1, side), columns), 0, (side, side))
-        source = SceneInfo(raster.dtype, raster.scale, metadata={"raster": raster.description()})
-        with measurement_file.create(output, operator, source) as file:
-            y, chunks = (
-                file.create_dataset("y", operator.reading_shape, np.float32),
-                (min(height, 128), min(width, TILE), 1),
-            )
+        columns = round_up(width if raster.striped else WINDOW, side)
+        tiles = cover(raster.shape, (round_up(WINDOW**2 // columns or 1, side), columns), 0, (side, side))
+        seeds = range(seed * 65537, seed * 65537 + len(tiles))
+        camera = camera.prepared_for(zip((Scene(raster.read(tile.core).values) for tile in tiles), seeds, strict=True))
+        operator = camera.operator(raster.shape).replace(variance=camera.config.noise**2)
+        with measurement_file.create(output, operator, raster.source) as file:
+            # If blocks differ in their rows, most of y is zeros.
+            packing = {"chunks": (*np.minimum(operator.reading_shape[:2], 4), 1, operator.reading_shape[3])}
+            packing = packing | {"compression": "lzf"} if operator.block_maps else {}
+            y = file.create_dataset("y", operator.reading_shape, np.float32, **packing)
+            chunks = (min(height, 128), min(width, STREAMED_SIDE), 1)
             gaps = file.create_dataset("nodata", raster.shape, bool, chunks=chunks, compression="gzip")
-            for index, (_, window) in enumerate(track(tiles, "tiles")):
-                stored, valid = raster.read(window)
-                values = np.where(valid, stored, 0).astype(np.float32) / np.float32(raster.scale)
-                if not valid.all():
-                    gaps[window], values = ~valid, _fill_gaps(values, valid, side)
-                y[_in_blocks(window, side)] = camera.capture(Scene(values), seed * 65537 + index).y
+            for tile, own_seed in zip(track(tiles, "tiles"), seeds, strict=True):
+                window, values, is_data = raster.read(tile.core)
+                if not is_data.all():
+                    gaps[window] = ~is_data
+                part, blocks = camera.capture(Scene(values), own_seed), in_blocks(window, side)
+                y[*blocks, :, : part.y.shape[3]] = part.y
+                for name, own in part.operator.block_maps.items():
+                    file["operator"][name][blocks] = operator.block_maps[name][blocks] = own
     return operator
 
 
@@ -85,55 +88,32 @@ def reconstruct_raster(
     if (side := operator.stream_unit) is None or "raster" not in source.metadata:
         raise InputError(f"{path}: this is not a raster's measurement: use reconstruct")
     if model is None:
-        one_block = operator.replace(shape=(1, 1, 1))
+        one_block = _part_of(operator, np.s_[0:1, 0:1], side)
         _, model = choose_model(Measurement(np.zeros(one_block.reading_shape), one_block))
-    model, description, energies = load(model), source.metadata["raster"], np.zeros(2)
-    longest = round_up(TILE, side) + 2 * round_up(model.tile_margin, side)
-    sides = [min(longest, round_up(length, side)) for length in operator.shape[:2]]
-    tiles = cover(operator.shape, sides, model.tile_margin, (side, side), regular=True)
+    model, energies = load(model), np.zeros(2)
 
     def solved(y: h5py.Dataset, tile: Tile) -> np.ndarray:
         """Adds the squares of the residual and of y to `energies`."""
-        check_values(part := y[_in_blocks(tile.context, side)])
-        local = operator.replace(shape=(sides[0], sides[1], operator.shape[2]))
+        blocks = in_blocks(tile.context, side)
+        check_values(part := y[blocks])
+        local = _part_of(operator, blocks, side)
         x = np.atleast_3d(reconstruct(Measurement(part, local), model))
         energies[:] += [np.square(a, dtype=np.float64).sum() for a in (local.measure(x) - part, part)]
         return x[tile.kept]
 
-    def pieces() -> Iterator[tuple[Window, np.ndarray, np.ndarray]]:
+    def pieces() -> Iterator[Piece]:
         with h5py.File(path) as file:
-            for tile in track(tiles, "tiles"):
+            for tile in track(streamed_tiles(operator.shape, model.tile_margin, side), "tiles"):
                 with reading(Path(path)):
-                    valid = ~file["nodata"][tile.core]
-                    values = solved(file["y"], tile) if valid.any() else np.zeros(valid.shape, np.float32)
-                yield tile.core, source.scene(values).stored_values(), valid
+                    is_data = ~file["nodata"][tile.core]
+                    values = solved(file["y"], tile) if is_data.any() else np.zeros(is_data.shape, np.float32)
+                yield Piece(tile.core, values, is_data)
 
-    if Path(output).suffix.lower() in TIFF_SUFFIXES:
-        with write_raster(Path(output), operator.shape, source.dtype, description) as write:
-            for piece in pieces():
-                write(*piece)
-    else:
-        check_size(operator.shape)
-        whole, is_data = np.empty(operator.shape, np.float32), np.empty(operator.shape, bool)
-        for window, stored, is_data[window] in pieces():
-            whole[window] = with_nodata(stored, is_data[window], description["nodata"]) / source.scale
-        write_scene(
-            output, fitted_to_format(dataclasses.replace(source, metadata={}).scene(whole), output, is_data=is_data)
-        )
+    write_pieces(Path(output), operator.shape, source, pieces())
     return model.config.kind, math.sqrt(energies[0] / max(energies[1], 1e-60))
 
 
-def _fill_gaps(values: np.ndarray, valid: np.ndarray, side: int) -> np.ndarray:
-    """Nodata takes its block's mean, as an edge down to zero would ring into the data beside it."""
-    height, width, _ = values.shape
-    totals, counts = (
-        np.add.reduceat(np.add.reduceat(a, range(0, height, side), 0, np.float32), range(0, width, side), 1)
-        for a in (values, valid)
-    )
-    overall = totals.sum((0, 1)) / np.maximum(counts.sum((0, 1)), 1)
-    means = np.where(counts > 0, totals / np.maximum(counts, 1), overall)
-    return np.where(valid, values, means.repeat(side, 0).repeat(side, 1)[:height, :width])
-
-
-def _in_blocks(window: Window, side: int) -> tuple[slice, ...]:
-    return tuple(slice(span.start // side, -(-span.stop // side)) for span in window)
+def _part_of(operator: Operator, blocks: Window, side: int) -> Operator:
+    height, width = (side * (span.stop - span.start) for span in blocks)
+    maps = {name: whole[blocks] for name, whole in operator.block_maps.items()}
+    return operator.replace(shape=(height, width, operator.shape[2]), **maps)

@@ -1,5 +1,6 @@
 """The one tiler: tiles of one shape, each solved with a margin of context that is then thrown away."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ Units = Sequence[int | None]
 
 # The sides that serve a folder of mixed sizes. Largest first, as it wins a tie with fewer seams.
 STOCK_SIDES = (352, 224, 128)
+# A scene that goes from file to file is solved in tiles of this side, or of fewer values than this.
+STREAMED_SIDE, STREAMED_VALUES = 512, 2**24
 
 
 class Tile(NamedTuple):
@@ -37,6 +40,14 @@ def cover(size: Sequence[int], sides: Sequence[int], margin: int, units: Units, 
     return [
         Tile((down, across), (core_down, core_across)) for down, core_down in rows for across, core_across in columns
     ]
+
+
+def streamed_tiles(shape: Sequence[int], margin: int, unit: int) -> list[Tile]:
+    """For a scene in blocks of side `unit`, whose cores are written one by one."""
+    core = min(STREAMED_SIDE, math.isqrt(STREAMED_VALUES // shape[2]))
+    longest = round_up(core, unit) + 2 * round_up(margin, unit)
+    sides = [min(longest, round_up(length, unit)) for length in shape[:2]]
+    return cover(shape, sides, margin, (unit, unit), regular=True)
 
 
 def even_sides(size: Sequence[int], largest: int, margin: int, units: Units) -> tuple[int, int]:
