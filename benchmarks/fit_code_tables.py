@@ -1,6 +1,6 @@
 """How the tables of the compressed format were fitted. Version 1's are frozen: new ones need a new version.
 
-    python benchmarks/fit_code_tables.py PHOTOS CUBES tables.safetensors
+python benchmarks/fit_code_tables.py PHOTOS CUBES tables.safetensors
 """
 
 import sys
@@ -99,7 +99,12 @@ def quantised(folders: list[str]) -> Iterator[entropy.Integers]:
         for index in range(len(source)):
             x = np.atleast_3d(source[index].values)
             x = x[: len(x) // SIDE * SIDE, : x.shape[1] // SIDE * SIDE][:512, :512] - x.mean((0, 1))
-            x = x @ principal_components(np.tensordot(*[np.diff(x, axis=0)] * 2, ((0, 1), (0, 1))))[: 1 if index % 4 else 6].T
+            x = (
+                x
+                @ principal_components(np.tensordot(*[np.diff(x, axis=0)] * 2, ((0, 1), (0, 1))))[
+                    : 1 if index % 4 else 6
+                ].T
+            )
             finer = 30 ** rng.random() if index % 10 == 0 else 1
             step = np.abs(np.diff(x[..., 0])).mean() ** 0.7 * 0.5 * 7 ** rng.random() / finer
             yield quantiser.quantise(to_blocks(x[None], SIDE)[0], step).integers

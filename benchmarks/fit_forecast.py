@@ -1,6 +1,6 @@
 """Fit the forecast that adaptive sensing gives out rows by, to ssmnet-fast's errors. It takes about six CPU minutes.
 
-    python benchmarks/fit_forecast.py PHOTOS adaptive-rows.safetensors
+python benchmarks/fit_forecast.py PHOTOS adaptive-rows.safetensors
 """
 
 import sys

@@ -2,7 +2,7 @@
 
 import collections
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from jcs.cli import terminal
@@ -14,7 +14,7 @@ from jcs.progress import track
 
 
 def for_scenes(
-    source: Path, output: Path, suffix: str, work: Callable[..., None], others: list[PathLike | None], force: bool
+    source: Path, output: Path, suffix: str, work: Callable[..., None], others: Sequence[PathLike | None], force: bool
 ) -> None:
     """Call work(scene, output, inputs) for one scene, or for each in a folder. `others` are read too."""
     scenes = find_scenes(source) if source.is_dir() else [source]

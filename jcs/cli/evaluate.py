@@ -87,9 +87,10 @@ class Evaluate:
         peak = peak_of(source) if self.peak is None else self.peak
         say(f"{source.description}; peak {peak:g}; protocol {self.protocol}: {PROTOCOLS[self.protocol].summary}")
         score = functools.partial(evaluate, data=source, protocol=self.protocol, peak=peak, seed=self.seed)
-        runs = list(itertools.product(self.model, *(values or [None] for values in swept.values())))
-        for model, *values in track(runs, "models"):
-            settings = {"instrument": self.instrument} | self.settings | dict(zip(swept, values, strict=True))
+        runs = list(itertools.product(self.model, itertools.product(*(values or [None] for values in swept.values()))))
+        for model, values in track(runs, "models"):
+            settings: dict[str, Any] = {"instrument": self.instrument} | self.settings
+            settings |= zip(swept, values, strict=True)
             results.append(score(model, observe=report.observer() if self.report else None, **settings))
             say(f"\n{results[-1].label}")
             show([row[1:-1] for row in tables.score_table(results[-1:])])
@@ -108,7 +109,8 @@ class Evaluate:
             if output is not None and jax.process_index() == 0:
                 write_text(output, render())
         if self.plot and jax.process_index() == 0:
-            from jcs.evaluation.figures import psnr_curves, save_figure  # Matplotlib is slow to import
+            from jcs.evaluation.curves import psnr_curves  # Matplotlib is slow to import
+            from jcs.evaluation.figures import save_figure
 
             save_figure(psnr_curves(results, max(swept, key=lambda name: len(swept[name]))), self.plot)
 

@@ -1,7 +1,7 @@
 """Figures: pictures side by side, one scene with its bands and spectra, and curves of scores."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from jcs.evaluation.display import Display
-from jcs.evaluation.labels import LINE_COLOURS, run_label, shared_settings, short_paths
-from jcs.evaluation.scoring import Scores
+from jcs.evaluation.labels import LINE_COLOURS
 from jcs.io.atomic import atomic_output
 
 PRINT_DPI = 300
@@ -71,26 +70,6 @@ def scene_figure(display: Display) -> Figure:
         return figure
 
 
-def psnr_curves(results: Sequence[Scores], setting: str) -> Figure:
-    """Against "rate", "noise" or "bpp", of which the files' own is drawn."""
-    curves: dict[str, list[tuple[Any, Any]]] = {}
-    unsaid = {setting, *shared_settings([scores.settings for scores in results])}
-    for scores, model in zip(results, short_paths([scores.model for scores in results]), strict=True):
-        point = scores.mean("bpp") if setting == "bpp" else scores.settings[setting], scores.mean("psnr")
-        curves.setdefault(run_label(model, scores.settings, unsaid), []).append(point)
-    names = {"rate": "Measurements per pixel", "bpp": "Bits per pixel and band", "noise": "Noise (standard deviation)"}
-    with matplotlib.rc_context(PRINT_STYLE | {"text.parse_math": False}):
-        figure = Figure(figsize=(PAGE_WIDTH / 2, 2.6), dpi=PRINT_DPI, layout="constrained")
-        axes = figure.subplots(subplot_kw={"xlabel": names[setting], "ylabel": "PSNR (dB)"})
-        lines = [
-            axes.plot(*zip(*sorted(points), strict=True), "o-", markersize=3, color=_colour(index))[0]
-            for index, points in enumerate(curves.values())
-        ]
-        axes.grid(linewidth=0.3)
-        axes.legend(lines, curves, frameon=False)
-        return figure
-
-
 def save_figure(figure: Figure, path: Path) -> None:
     # Publishers refuse Matplotlib's default Type 3 fonts.
     with atomic_output(path) as temporary, matplotlib.rc_context({"pdf.fonttype": 42}):
@@ -104,11 +83,13 @@ def _draw_picture(axes: Axes, display: Display, shape: float) -> AxesImage:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     for index, (row, column) in enumerate(display.points):
-        axes.plot(column, row, "o", color=_colour(index), markersize=4, markeredgecolor="white", markeredgewidth=0.7)
+        axes.plot(
+            column, row, "o", color=line_colour(index), markersize=4, markeredgecolor="white", markeredgewidth=0.7
+        )
         label = f"{display.values[row, column, 0]:.5g}" if display.colour is None else str(index + 1)
         # Towards the centre, so that a label stays inside the picture.
         right, up = (1 if 2 * column < pixels.shape[1] else -1), (-1 if 2 * row < pixels.shape[0] else 1)
-        box = {"boxstyle": "round,pad=0.2", "facecolor": _colour(index), "edgecolor": "white", "linewidth": 0.6}
+        box = {"boxstyle": "round,pad=0.2", "facecolor": line_colour(index), "edgecolor": "white", "linewidth": 0.6}
         axes.annotate(
             label, (column, row), (5 * right, 7 * up), textcoords="offset points", color="white", size=7, bbox=box,
             ha="left" if right > 0 else "right", va="center",
@@ -122,7 +103,7 @@ def _draw_spectra(axes: Axes, display: Display) -> None:
     order = np.argsort(positions)
     for index, (row, column) in enumerate(display.points):
         dashes = ("-", "--", ":")[index // len(LINE_COLOURS) % 3]
-        style: dict[str, Any] = {"color": _colour(index), "label": f"{index + 1}: row {row}, column {column}"}
+        style: dict[str, Any] = {"color": line_colour(index), "label": f"{index + 1}: row {row}, column {column}"}
         marker = "." if bands <= 16 else ""
         axes.plot(positions[order], display.values[row, column, order], marker + dashes, linewidth=1.2, **style)
     axes.set(xlabel="Wavelength (nm)" if display.wavelengths else "Band", ylabel="Value")
@@ -156,5 +137,5 @@ def _colour_bar(figure: Figure | SubFigure, image: AxesImage, display: Display) 
     figure.colorbar(image, ax=image.axes, label="Value", extend=extend, fraction=0.03, aspect=30, pad=0.02)
 
 
-def _colour(index: int) -> str:
+def line_colour(index: int) -> str:
     return LINE_COLOURS[index % len(LINE_COLOURS)]

@@ -112,7 +112,12 @@ def evaluate(
         if observe is not None:
             observe(index, truth, estimate, wavelengths)
         name = source.names[index] + (" (made-up cube)" if wavelengths and is_picture(scene) else "")
-        return {"name": name, **_metrics(estimate, truth, rules, wavelengths is not None), "bpp": bpp, "seconds": seconds}
+        return {
+            "name": name,
+            **_metrics(estimate, truth, rules, wavelengths is not None),
+            "bpp": bpp,
+            "seconds": seconds,
+        }
 
     items = map_over_hosts(score, network, range(len(source)))
     shown = {name: v if isinstance(v, int | float) else _short(v) for name, v in settings.items()}

@@ -22,8 +22,15 @@ def read_scene(
 ) -> Scene:
     """Read an image or a cube, with its bands last.
 
-    `band_axis` says where the file keeps its bands. `bands`, the expected count, is only a hint for
-    finding that axis: a cube with another count is still read.
+    Args:
+        path: A file, or a folder of bands. FILE:NAME names an array within a file.
+        variable: The array to read, in a file that holds several.
+        band_axis: Where the file keeps its bands.
+        bands: The expected count, only as a hint for finding that axis.
+
+    >>> np.save("grey.npy", np.full((4, 6), 51, np.uint8))
+    >>> round(float(read_scene("grey.npy").values.mean()), 3)
+    0.2
     """
     file, named_in_path = split_variable(path)
     with reading(file):

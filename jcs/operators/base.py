@@ -142,6 +142,10 @@ class Operator:
         """About how much light each reading saw, for a sensor whose noise grows with it. None for others."""
         return None
 
+    def noise_floor(self, y: Readings) -> float | None:
+        """The noise's standard deviation, if one canonical signal's readings show it with no model."""
+        return None
+
     # Data steps
 
     def gradient_step(self, x: Signals, y: Readings, size: Any = 1.0) -> Signals:

@@ -172,7 +172,7 @@ def _search(
     trial: Callable[[float], tuple[float, Quantised]], target: float, step: float, slope: float
 ) -> tuple[float, Quantised]:
     """The trial that comes nearest to the target from below. Its figure goes about as step^slope."""
-    tried: dict[float, tuple[float, Quantised]] = {}  # the nearest on either side
+    tried: dict[bool, tuple[float, Quantised]] = {}  # the nearest on either side
     sides: dict[bool, tuple[float, float]] = {}
     for _ in range(MOST_TRIALS):
         figure, quantised = trial(step)
@@ -180,7 +180,8 @@ def _search(
         tried[is_under] = figure, quantised
         if is_under and figure >= (1 - TOLERANCE) * target:
             break
-        sides[is_under] = place, miss = math.log(step), math.log((figure + 1e-300) / (1 - TOLERANCE / 2) / (target or 1))
+        place, miss = math.log(step), math.log((figure + 1e-300) / (1 - TOLERANCE / 2) / (target or 1))
+        sides[is_under] = place, miss
         if len(sides) == 1:
             step = math.exp(place - np.clip(1.1 * miss / slope, -2, 2))
         else:

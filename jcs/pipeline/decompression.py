@@ -84,7 +84,7 @@ class _Decoder:
         ]
         values = np.tensordot(np.stack([plane[tile.kept] for plane in planes]), header.mixing[:used], (0, 0))
         values += header.offsets
-        return Piece(tile.core, values if self.bounds == (None, None) else values.clip(*self.bounds), is_data)
+        return Piece(tile.core, np.clip(values, *self.bounds), is_data)
 
     def _solved(self, y: np.ndarray, counts: np.ndarray, steps: np.ndarray) -> np.ndarray:
         if not y.any():
@@ -106,7 +106,8 @@ class _Decoder:
         def along(span: slice, side: int) -> Iterator[tuple[int, slice, slice]]:
             for place in range(span.start // side, -(-span.stop // side)):
                 start, stop = max(span.start, place * side), min(span.stop, (place + 1) * side)
-                yield place, *(slice(start - origin, stop - origin) for origin in (place * side, span.start))
+                there, here = (slice(start - origin, stop - origin) for origin in (place * side, span.start))
+                yield place, there, here
 
         for down, across in itertools.product(*map(along, window, (side // unit for side in self.header.tile))):
             yield down[0] * self.header.tile_counts[1] + across[0], (down[1], across[1]), (down[2], across[2])

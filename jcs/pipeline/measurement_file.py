@@ -33,8 +33,6 @@ def save_measurement(path: PathLike, measurement: Measurement) -> None:
 
     >>> import jcs
     >>> save_measurement("m.h5", jcs.simulate(np.zeros((32, 64))))
-    >>> load_measurement("m.h5").y.shape
-    (1, 2, 1, 102)
     """
     with create(path, measurement.operator, measurement.source) as file:
         _write(file, "y", jax.tree.map(np.float32, measurement.y))
@@ -46,6 +44,11 @@ def load_measurement(path: PathLike) -> Measurement:
 
     Args:
         path: The .h5 file.
+
+    >>> import jcs
+    >>> save_measurement("m.h5", jcs.simulate(np.zeros((32, 64))))
+    >>> load_measurement("m.h5").y.shape
+    (1, 2, 1, 102)
     """
     operator, source = read_header(path)
     with reading(Path(path)), h5py.File(path) as file:

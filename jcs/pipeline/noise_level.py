@@ -1,4 +1,4 @@
-"""How noisy a measurement is, for any instrument, by generalised cross-validation.
+"""How noisy a measurement is, for any instrument: by generalised cross-validation, unless it shows a noise floor.
 
 A model that is told too little noise fits the readings closely, but only by following each one. The best level has the
 least residual for the freedom that it leaves: mean (Ax - y)² / (1 - d)², where d is how far Ax follows a change in y.
@@ -70,6 +70,7 @@ class _Trial:
         index = int(np.argmax(readings.dot(plain, plain)))
         plain, canonical = canonical.select(plain, index)
         self.model, self.gain = model, np.float32(model.gain(plain, canonical))
+        self.floor = canonical.noise_floor(plain)
         self.y, self.operator = _busiest_part(plain, canonical)
         # How much the canonical form multiplies a variance by, as in subtracting pairs.
         self.growth = float(canonical.mean_variance(plain)[0])
@@ -82,6 +83,8 @@ class _Trial:
 
     def best(self) -> tuple[float, int]:
         """The level, and the power of the light."""
+        if self.floor is not None:
+            return self.floor / self.unit, 0
         power = 1 if self.typical_light else 0
         score = functools.cache(self.score)
         scores: list[float] = []

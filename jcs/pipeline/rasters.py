@@ -40,8 +40,6 @@ def simulate_raster(
     >>> jcs.write_scene("scene.tif", Scene.from_array(np.eye(64)))
     >>> simulate_raster("scene.tif", "scene.h5", rate=0.25).rate
     0.25
-    >>> reconstruct_raster("scene.h5", "restored.tif", "tv")[0]
-    'tv'
     """
     camera = choose_instrument(Scene(np.zeros((1, 1), np.float32)), model, **settings)
     if (side := camera.operator((1, 1, camera.config.channels)).stream_unit) is None:
@@ -58,8 +56,8 @@ def simulate_raster(
         operator = camera.operator(raster.shape).replace(variance=camera.config.noise**2)
         with measurement_file.create(output, operator, raster.source) as file:
             # If blocks differ in their rows, most of y is zeros.
-            packing = {"chunks": (*np.minimum(operator.reading_shape[:2], 4), 1, operator.reading_shape[3])}
-            packing = packing | {"compression": "lzf"} if operator.block_maps else {}
+            blocks = (*np.minimum(operator.reading_shape[:2], 4), 1, operator.reading_shape[3])
+            packing = {"chunks": blocks, "compression": "lzf"} if operator.block_maps else {}
             y = file.create_dataset("y", operator.reading_shape, np.float32, **packing)
             chunks = (min(height, 128), min(width, STREAMED_SIDE), 1)
             gaps = file.create_dataset("nodata", raster.shape, bool, chunks=chunks, compression="gzip")
@@ -83,6 +81,12 @@ def reconstruct_raster(
         path: The .h5 file.
         output: A .tif file. Other formats have no georeferencing, and are put together in memory.
         model: As for `reconstruct`.
+
+    >>> import jcs
+    >>> jcs.write_scene("scene.tif", Scene.from_array(np.eye(64)))
+    >>> _ = simulate_raster("scene.tif", "scene.h5")
+    >>> reconstruct_raster("scene.h5", "restored.tif", "tv")[0]
+    'tv'
     """
     operator, source = measurement_file.read_header(path)
     if (side := operator.stream_unit) is None or "raster" not in source.metadata:

@@ -5,7 +5,9 @@ from collections.abc import Collection
 from typing import Any, Literal
 
 import jax
+import jax.numpy as jnp
 import optax
+from jaxtyping import Array
 
 from jcs.config import Config
 from jcs.layers.basic import is_kernel
@@ -48,8 +50,17 @@ class Optimiser(Config, kind="optimiser"):
             "thin": optax.scale_by_adam(),
             "sensing": optax.chain(optax.scale_by_adam(), optax.scale(self.sensing_factor)),
         }
-        clip = optax.identity() if self.clip_norm is None else optax.clip_by_global_norm(self.clip_norm)
+        clip = optax.identity() if self.clip_norm is None else _clipping(self.clip_norm)
         return optax.chain(clip, optax.partition(groups, lambda tree: _group_names(tree, sensing)), optax.scale(-1))
+
+
+def global_norm(tree: Any) -> Array:
+    """Of one long vector. XLA copies a sum of many sums into each of its users, which takes gigabytes to compile."""
+    return jnp.linalg.norm(jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(tree)]))
+
+
+def _clipping(most: float) -> optax.GradientTransformation:
+    return optax.stateless(lambda updates, _: optax.tree.scale(most / jnp.maximum(global_norm(updates), most), updates))
 
 
 def _group_names(parameters: dict[str, Any], sensing: Collection[str]) -> dict[str, str]:

@@ -16,6 +16,7 @@ from jcs.jit import jit
 from jcs.layers.basic import SensingParam, is_kernel
 from jcs.models import Model
 from jcs.training.experiment import Experiment
+from jcs.training.optimiser import global_norm
 
 Weights = dict[str, Any]
 Batch = Float[Array, "microbatches patches height width channels"]
@@ -110,16 +111,18 @@ def make_step(
         (gradients, buffers), losses = jax.lax.scan(accumulate, start, (batch, keys))
         gradients, loss = jax.lax.pmean((gradients, losses.mean()), AXIS)
 
-        updates, moments = optimiser.update(gradients, state.optimiser, state.parameters)
-        parameters = optax.tree.add_scale(state.parameters, learning_rate, updates)
-        # A short memory at first, or the average would hold on to the random start.
-        decay = jnp.minimum(experiment.ema, state.step / (state.step + 20))
-        averaged = optax.incremental_update(parameters, state.averaged, 1 - decay)
+        def take() -> TrainState:
+            updates, moments = optimiser.update(gradients, state.optimiser, state.parameters)
+            parameters = optax.tree.add_scale(state.parameters, learning_rate, updates)
+            # A short memory at first, or the average would hold on to the random start.
+            decay = jnp.minimum(experiment.ema, state.step / (state.step + 20))
+            averaged = optax.incremental_update(parameters, state.averaged, 1 - decay)
+            return TrainState(state.step + 1, parameters, buffers, averaged, moments, 0 * state.failures)
 
-        taken = TrainState(state.step + 1, parameters, buffers, averaged, moments, 0 * state.failures)
-        dropped = state._replace(step=state.step + 1, failures=state.failures + 1)
-        finite = jnp.isfinite(sum(leaf.sum() for leaf in jax.tree.leaves((loss, parameters, buffers, moments))))
-        return optax.tree.where(finite, taken, dropped), loss
+        def drop() -> TrainState:
+            return state._replace(step=state.step + 1, failures=state.failures + 1)
+
+        return jax.lax.cond(jnp.isfinite(global_norm((loss, gradients, buffers))), take, drop), loss
 
     everywhere, by_patch = PartitionSpec(), PartitionSpec(None, AXIS)
     sharded = jax.shard_map(

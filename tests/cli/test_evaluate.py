@@ -60,24 +60,6 @@ def test_cubes_get_a_spectral_angle(jcs_command, cube, mask):
     assert 0 < scores["sam"] < 20 and scores["ms_ssim"] is None
 
 
-def test_tables_for_given_models(jcs_command, photos):
-    jcs_command("reproduce", "ssmnet-noise", "--model", "ssmnet-fast", "--rates", 0.1, "--test", "set")
-    titles, row = csv.reader(Path("results/ssmnet-noise.csv").read_text().splitlines())
-    expected = jcs.evaluate("ssmnet-fast", "set", noise=0.002**0.5).mean("psnr")
-    assert titles[4] == "Variance 0.002" and row[4].startswith(f"{expected:.2f} / ")
-
-
-def test_a_budget_gives_every_run_the_same_steps(jcs_command, photos, tiny_config):
-    options = ["--config", tiny_config, "--data", "set", "--test", "set", "--rates", 0.25, "--seeds", 2]
-    jcs_command("reproduce", "ssmnet-rates", *options, "--budget", 0.002)
-    runs = sorted(Path("results/runs").iterdir())
-    steps = [max(int(folder.name) for folder in (run / "latest").iterdir()) for run in runs]
-    assert len(steps) == 2 and steps[0] == steps[1]
-    assert "±" in Path("results/ssmnet-rates.md").read_text()
-    jcs_command("reproduce", "ssmnet-convergence", "--model", *runs)
-    assert Image.open("results/ssmnet-convergence.png").width > 300
-
-
 def test_two_hosts_of_two_devices_give_the_same_scores(jcs_command, photo):
     Path("crops").mkdir()
     for index in range(5):
@@ -99,17 +81,3 @@ def test_two_hosts_of_two_devices_give_the_same_scores(jcs_command, photo):
     shared, alone = json.loads(Path("s.json").read_text())["items"], jcs.evaluate("tv", "crops", noise=0.02).items
     assert [item["name"] for item in shared] == list("abcde")
     assert [item["psnr"] for item in shared] == pytest.approx([item["psnr"] for item in alone], abs=1e-3)
-
-
-def test_ablations_and_unseen_data(jcs_command, photos, tiny_config, cube):
-    jcs_command("reproduce", "ssmnet-ablations", "--config", tiny_config, "--steps", 1, "--test", "set")
-    titles, *rows = csv.reader(Path("results/ssmnet-ablations.csv").read_text().splitlines())
-    assert titles == ["Variant", "set", "Paper (quoted)"] and rows[3][::2] == ["No FISTA", "25.4"]
-    assert jcs.load("results/runs/no-fista-seed0").config.momentum is False
-    assert rows[3][1].startswith(f"{jcs.evaluate('results/runs/no-fista-seed0', 'set').mean('psnr'):.2f} / ")
-
-    np.save("cube.npy", cube)
-    jcs_command("reproduce", "mijun-unseen", "--model", "mijun-fast", "--test", "cube.npy")
-    assert (
-        f"{jcs.evaluate('mijun-fast', 'cube.npy').mean('psnr'):.2f} / " in Path("results/mijun-unseen.md").read_text()
-    )

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from PIL import Image
 from scipy.linalg import hadamard
 from skimage.util import view_as_blocks
 

@@ -72,7 +72,7 @@ def test_shapes_settle_the_geometry(cube, mask, truth, given):
 @pytest.mark.parametrize(("step", "axis"), [(2, 1), (-3, 0)])
 def test_a_shifted_3d_mask_gives_its_own_geometry(cube, mask, step, axis):
     operator = CassiOperator.from_mask(mask, step * np.arange(28), axis)
-    shifted = np.asarray(operator.shifted_mask())[0].transpose(2, 0, 1)
+    shifted = np.stack([operator.measure(np.broadcast_to(band, cube.shape)) for band in np.eye(28, dtype=np.float32)])
     found = jcs.Rig(mask=shifted).measurement(operator.measure(cube)).operator
     assert (found.offsets, found.axis, found.shape) == (operator.offsets, axis, cube.shape)
 

@@ -69,9 +69,9 @@ def programs(base, instrument, rows):
     operator = instrument.operator(shape)
     for changes, _ in rows.values():
         model = base.replace(**changes).build(instrument, nnx.Rngs(0))
-        traced = jax.make_jaxpr(lambda m, y: m(y, operator))(model, np.ones((1, *operator.reading_shape), "float32"))
-        assert traced.out_avals[0].shape == (1, *shape)
-        yield str(traced), str(traced.consts)
+        traced = jax.jit(lambda m, y: m(y, operator)).trace(model, np.ones((1, *operator.reading_shape), "float32"))
+        assert traced.out_info.shape == (1, *shape)
+        yield traced.lower().as_text()
 
 
 def test_each_ablation_is_another_network(tiny_config):

@@ -45,13 +45,13 @@ def test_the_best_model_that_fits_is_chosen(photo, cube):
         "ssmnet-fast": jcs.simulate(photo, rate=0.25),
         "ssmnet": jcs.simulate(photo, "ssmnet"),
         "mijun-fast": jcs.simulate(cube[:8, :8]),
-        "tv": jcs.simulate(photo, matrix=own),
+        "ssmnet-any": jcs.simulate(photo, matrix=own),
     }
     assert [choose_model(measurement)[0] for measurement in measurements.values()] == list(measurements)
     assert choose_model(jcs.simulate(cube[:8, :8], step=1))[0] == "mijun-fast"
     assert choose_model(jcs.simulate(cube[:8, :8, :5], step=1))[0] == "tv"
     with pytest.raises(jcs.InputError, match="another matrix"):
-        jcs.reconstruct(measurements["tv"], "ssmnet-fast")
+        jcs.reconstruct(measurements["ssmnet-any"], "ssmnet-fast")
     with pytest.raises(jcs.InputError, match="reconstructs block"):
         jcs.reconstruct(measurements["mijun-fast"], "ssmnet-fast")
 

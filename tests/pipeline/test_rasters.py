@@ -7,7 +7,7 @@ import pytest
 import rasterio
 
 import jcs
-import jcs.pipeline.rasters
+import jcs.pipeline.tiling
 from jcs.evaluation.metrics import psnr
 
 TRANSFORM = rasterio.Affine(10, 0, 399960, 0, -10, 5400000)
@@ -24,7 +24,7 @@ def write(path, bands, **options):
 
 @pytest.fixture
 def scene(photo, monkeypatch):
-    monkeypatch.setattr(jcs.pipeline.rasters, "TILE", 64)
+    monkeypatch.setattr(jcs.pipeline.tiling, "STREAMED_SIDE", 64)
     large = np.pad(photo, ((0, 110), (0, 151)), "symmetric")
     return np.stack([large, 1 - large])
 

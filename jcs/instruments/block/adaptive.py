@@ -74,7 +74,9 @@ def measure_adaptively(
         raise InputError(f"noise must be zero or more, not {noise}")
     check_size(shape := (int(size[0]), int(size[1]), int(channels)))
     y, operator = take_rounds(read, shape, max(1, int(rate * PIXELS + 1e-9)), frozen_matrix())
-    return Measurement(y, operator.replace(variance=(noise or 0) ** 2, padding="constant"), noise_known=noise is not None)
+    return Measurement(
+        y, operator.replace(variance=(noise or 0) ** 2, padding="constant"), noise_known=noise is not None
+    )
 
 
 def take_rounds(

@@ -54,7 +54,14 @@ class BlockCameraConfig(InstrumentConfig, OwnMatrix, kind="block"):
 
     default_models = ("ssmnet-fast", "ssmnet", "ssmnet-any")
     pattern_options = ("matrix",)
-    training_fields = (*InstrumentConfig.training_fields, "start", "learn", "training_rates", "mixed_share", "quantised_share")
+    training_fields = (
+        *InstrumentConfig.training_fields,
+        "start",
+        "learn",
+        "training_rates",
+        "mixed_share",
+        "quantised_share",
+    )
     reader = BlockValues
 
     def __post_init__(self) -> None:
@@ -112,11 +119,12 @@ class BlockCameraConfig(InstrumentConfig, OwnMatrix, kind="block"):
         )
 
     def build(self, pattern: np.ndarray | None) -> "BlockCamera":
-        if (
-            self.training_rates and self.matrix is None and pattern is not None and pattern.dtype == np.int8
-        ):  # from `compact_pattern`
+        is_compact = pattern is not None and pattern.dtype == np.int8  # from `compact_pattern`
+        if pattern is not None and is_compact and self.training_rates and self.matrix is None:
             pattern = pattern / np.linalg.norm(pattern, axis=1, keepdims=True)
-        return (AdaptiveCamera if self.adaptive else BlockCamera)(self, pattern, learned=self.learn and self.matrix is None)
+        return (AdaptiveCamera if self.adaptive else BlockCamera)(
+            self, pattern, learned=self.learn and self.matrix is None
+        )
 
 
 class BlockCamera(Instrument):
@@ -175,9 +183,9 @@ class BlockCamera(Instrument):
         if not self.is_nested or config.training_rates is None:
             return y, operator
         count_keys, choice_keys, step_keys = split_each(keys, 7)[4:]  # the first four made the noise
-        rows = tuple(rate * config.block_size**2 for rate in config.training_rates)
-        counts = jax.vmap(practice.random_counts, (0, 0, None, None))(y, count_keys, rows, config.mixed_share)
-        found = y, counts, operator.variance
+        fewest, most = (rate * config.block_size**2 for rate in config.training_rates)
+        counts = jax.vmap(practice.random_counts, (0, 0, None, None))(y, count_keys, (fewest, most), config.mixed_share)
+        found: tuple[Any, ...] = (y, counts, operator.variance)
         if config.quantised_share and not is_traced(operator.matrix) and _is_frozen(operator.matrix):
             chosen = jax.vmap(jax.random.uniform)(choice_keys) < config.quantised_share
             y, counts, variance = jax.vmap(practice.quantised)(operator.blocks(x), step_keys)

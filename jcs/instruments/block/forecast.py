@@ -82,8 +82,10 @@ def _sparsity(values: Float[np.ndarray, "*grid down across"]) -> Float[np.ndarra
 
 def _coherence(across: np.ndarray, down: np.ndarray) -> Float[np.ndarray, "*grid 2"]:
     """How far the slopes share one direction: over the whole block, and within squares of 8 pixels."""
-    squares = np.float32(np.arange(SIDE - 1) // 8 == np.arange(SIDE // 8)[:, None])
-    tensor = np.stack([squares @ _product(a * b, squares.T) for a, b in ((across, across), (down, down), (across, down))])
+    squares = (np.arange(SIDE - 1) // 8 == np.arange(SIDE // 8)[:, None]).astype(np.float32)
+    tensor = np.stack(
+        [squares @ _product(a * b, squares.T) for a, b in ((across, across), (down, down), (across, down))]
+    )
     whole, local = (
         np.hypot(xx - yy, 2 * xy).sum((-1, -2)) / ((xx + yy).sum((-1, -2)) + 1e-12)
         for xx, yy, xy in (tensor.sum((-1, -2), keepdims=True), tensor)

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 
 from jcs.errors import InputError
 from jcs.instruments.block.matrices import natural_variances
+from jcs.instruments.block.plausibility import MOST_PATTERNS, noise_floor
 from jcs.instruments.block.whitening import LARGE_MATRIX, whitened
 from jcs.layers.blocks import cosines, dct_matrix, from_blocks, to_blocks
 from jcs.operators.base import Operator, Shape, Window, einsum, static
@@ -96,6 +97,13 @@ class BlockOperator(Operator, kind="block"):
 
     def row_power(self, y: BlockReadings) -> PerSignal:
         return (self.matrix**2).sum(1).mean() * array_module(y).ones(len(y), np.float32)
+
+    def noise_floor(self, y: BlockReadings) -> float | None:
+        """From the leading rows, of blocks that have them all."""
+        kept = np.asarray(self.drop_left_out(np.ones_like(y)), bool).reshape(-1, y.shape[-1])
+        count = min(int(np.median(kept.sum(1))), MOST_PATTERNS)
+        values = np.reshape(y, kept.shape)[kept[:, :count].all(1), :count]
+        return noise_floor(values, np.asarray(self.matrix[:count])) if values.size else None
 
     def project(self, x: Signals, y: BlockReadings, damping: Any = 0.0, steps: int = 10) -> Signals:
         if self.orthonormal and self.shape[0] % self.block_size == self.shape[1] % self.block_size == 0:

@@ -8,6 +8,7 @@ from jaxtyping import Float
 
 from jcs.instruments.block.matrices import natural_variances
 from jcs.layers.blocks import cosines
+from jcs.operators.noise_floor import falling_spectra, likeliest_noise
 
 # The leading patterns and some of the blocks are enough to judge by.
 MOST_PATTERNS, MOST_BLOCKS = 384, 1024
@@ -36,6 +37,14 @@ def explain(values: Float[np.ndarray, "blocks patterns"], matrix: np.ndarray) ->
     variances = min((powers.clip(0) + share * typical for share in NOISE_SHARES), key=surprise)
     spectra = ((amounts / variances) @ directions.T @ shaped).reshape(-1, side, side) * spread
     return Explanation(surprise(variances), basis.T @ spectra @ basis)
+
+
+def noise_floor(values: Float[np.ndarray, "blocks patterns"], matrix: np.ndarray) -> float:
+    side = math.isqrt(matrix.shape[1])
+    values, basis = values[:: -(-len(values) // MOST_BLOCKS)], cosines(side)
+    rows = (basis @ matrix.reshape(-1, side, side) @ basis.T).reshape(matrix.shape).astype(np.float64)
+    covariances = (np.linalg.eigh(rows * spectrum.ravel() @ rows.T) for spectrum in falling_spectra(side, side))
+    return likeliest_noise((values @ directions, powers) for powers, directions in covariances)
 
 
 def seams(blocks: Float[np.ndarray, "rows columns side side"]) -> float:

@@ -17,8 +17,6 @@ from jcs.measurement import Measurement, SceneInfo
 CLEARLY_LIKELIER = 0.1
 # Fewer values, or fewer blocks, tell too little.
 FEWEST_VALUES, FEWEST_BLOCKS = 200, 9
-# Estimating the noise takes about ten reconstructions: minutes, with more entries than this in the matrix.
-MOST_ENTRIES = 2**24
 
 
 class BlockValues(Reader, OwnMatrix):
@@ -48,9 +46,7 @@ class BlockValues(Reader, OwnMatrix):
         # Signed patterns may as well have measured a signed scene.
         is_light = matrix.min() >= 0 and y.min() >= -0.1 * y.max()
         source = SceneInfo(bounds=(0 if is_light else None, None))
-        if is_too_slow := self.noise is None and matrix.size > MOST_ENTRIES:
-            announce("the values are taken as clean, as this matrix is too large to test that: --noise sets it")
-        return Measurement(y.astype(np.float32), operator, source, noise_known=self.noise is not None or is_too_slow)
+        return Measurement(y.astype(np.float32), operator, source, noise_known=self.noise is not None)
 
     @functools.cached_property
     def _stored(self) -> np.ndarray:

@@ -18,7 +18,13 @@ from jcs.instruments.cassi.geometry import STANDARD_STEP, Geometry, Optics, chec
 from jcs.instruments.cassi.masks import as_transmissions, lined_up, random_mask, read_masks, travel
 from jcs.instruments.cassi.operator import Captures, CassiOperator
 from jcs.instruments.cassi.rig import Rig
-from jcs.instruments.cassi.side_camera import CHANNELS, read_response, simulated_picture, typical_response, with_side_camera
+from jcs.instruments.cassi.side_camera import (
+    CHANNELS,
+    read_response,
+    simulated_picture,
+    typical_response,
+    with_side_camera,
+)
 from jcs.io.scene import Scene
 from jcs.io.values import Values
 from jcs.measurement import Measurement

@@ -122,7 +122,7 @@ class CassiOperator(Operator, kind="cassi"):
     def rough_cube(self, y: np.ndarray) -> np.ndarray:
         """`rough_estimate` for one capture, from NumPy to NumPy."""
         peak = np.abs(y).max() or 1
-        return peak * np.asarray(_rough_estimate(self, np.float32(y / peak)[None]))[0]
+        return peak * np.asarray(_rough_estimate(self, (y / peak).astype(np.float32)[None]))[0]
 
     def local_light(self, y: Captures) -> Captures:
         kept = jnp.broadcast_to(~jnp.isinf(self.variance), y.shape)

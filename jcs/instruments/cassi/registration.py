@@ -79,7 +79,7 @@ def _fit(picture: Picture, y: np.ndarray, operator: CassiOperator) -> tuple[np.n
     basis, kept = smooth_spectra(operator.shape[2], RANK), ~np.isinf(np.broadcast_to(operator.variance, y.shape))
 
     def capture(cube: np.ndarray) -> np.ndarray:
-        return operator.measure(np.float32(cube))[kept].astype(float)
+        return operator.measure(cube.astype(np.float32))[kept].astype(float)
 
     def solve(columns: list[np.ndarray]) -> np.ndarray:
         design = np.stack(columns)

@@ -8,12 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from jcs.instruments.single_pixel.bases import Basis, inverse_transform, lengths, transform
+from jcs.instruments.single_pixel.bases import Basis, inverse_transform, lengths, transform, waves
+from jcs.layers.blocks import cosines
+from jcs.operators.noise_floor import falling_spectra, likeliest_noise
 from jcs.operators.base import Operator, static
 from jcs.operators.readings import PerSignal, Signals, array_module
 
 Readout = Literal["pairs", "signed", "positive"]
 PageReadings = Float[Any, "batch pages channels"]
+
+# Enough readings to show the noise.
+MOST_VALUES = 2**13
 
 
 class SinglePixelOperator(Operator, kind="single-pixel"):
@@ -71,6 +76,13 @@ class SinglePixelOperator(Operator, kind="single-pixel"):
         if self.orthonormal:
             return self.gradient_step(x, y, 1 / (1 + damping))
         return super().project(x, y, damping, steps)
+
+    def noise_floor(self, y: PageReadings) -> float:
+        height, width, _ = self.shape
+        down, across = (np.square(waves(self.basis, length) @ cosines(length).T) for length in (height, width))
+        some = slice(None, None, -(-len(self.numbers) // MOST_VALUES))
+        powers = ((down @ spectrum @ across.T).ravel()[self.numbers[some]] for spectrum in falling_spectra(height, width))
+        return likeliest_noise((np.asarray(y)[:, some][:, np.argsort(own), 0], np.sort(own)) for own in powers)
 
     def rough_estimate(self, y: PageReadings) -> Signals:
         return _back_projection(self, y)

@@ -39,7 +39,7 @@ def pattern_numbers(basis: Basis, order: Values, size: Sequence[int], rate: floa
     check_size(basis, (height, width))
     if rate is not None and not 0 < rate <= 1:
         raise InputError(f"rate must be above 0 and at most 1, not {rate}")
-    numbers = _named(basis, order, height, width) if is_named(order) else _own(basis, order, height, width)
+    numbers = _named(basis, str(order), height, width) if is_named(order) else _own(basis, order, height, width)
     count = len(numbers) if rate is None else max(1, int(rate * height * width + 1e-9))
     if count > len(numbers):
         raise InputError(f"the order lists {len(numbers)} patterns but the rate needs {count}: lower --rate")
@@ -52,6 +52,7 @@ def _named(basis: Basis, order: str, height: int, width: int) -> Numbers:
         raise InputError(f"{basis} patterns have no {order} order: use {', '.join(ORDERS[basis])} or a file")
     # How often each pattern changes its sign, down and across.
     down, across = np.meshgrid(*(np.argsort(by_frequency(basis, n)) for n in (height, width)), indexing="ij")
+    rank: np.ndarray
     match order:
         case "cake":  # by the number of pieces
             rank = (down + 1) * (across + 1)

@@ -39,7 +39,7 @@ def likelier_order(y: Pages, operator: SinglePixelOperator) -> str | None:
     if len(operator.numbers) < FEWEST_PATTERNS:
         return None
     grey, size = operator.replace(shape=(*operator.shape[:2], 1)), operator.shape[:2]
-    values = np.float32(y.mean(1))[None, :, None]
+    values = y.mean(1, np.float32)[None, :, None]
 
     def disorder(order: str) -> float:
         numbers = pattern_numbers(operator.basis, order, size)[: len(operator.numbers)]

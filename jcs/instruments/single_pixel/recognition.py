@@ -45,7 +45,7 @@ def _match(stack: Stack, basis: Basis, readout: Readout, pages: np.ndarray) -> R
     down, across = (waves(basis, side) for side in stack.shape[1:])
     gains: dict[int, float] = {}
     for group in pages.reshape(-1, 2 if readout == "pairs" else 1):
-        pattern = np.float32(stack[group[0]])
+        pattern = stack[group[0]].astype(np.float32)
         if readout != "signed":
             both = np.float32(stack[group[1] if readout == "pairs" else 0]) + pattern * (readout == "pairs")
             pattern = 2 * pattern - both

@@ -118,7 +118,8 @@ class MiJUNFast(CassiNetwork):
         """For each cell, the noise's standard deviation and the share of gaps; and how unusual the rig is."""
         operator, own = views.shots[0], self.fine_spectra.shape[1]
         per_band = own / operator.shape[2]
-        noise = per_band * jnp.sqrt(views.on_scene_grid(views.variance) / len(views.shots) + 1e-20)
+        variance = views.on_scene_grid(views.variance) / len(views.shots)
+        noise = per_band * jnp.sqrt(variance + (variance == 0)) * (variance > 0)  # with a finite gradient at zero
         gaps = views.on_scene_grid(0.0 if views.left_out is None else views.left_out)
         rig = np.log([[(operator.spread + 2) / (2 * own), per_band]], dtype=np.float32)
         return _cells(noise).mean(-1, keepdims=True), _cells(gaps).mean(-1, keepdims=True), jnp.tanh(rig)

@@ -99,7 +99,7 @@ class Stage(nnx.Module):
         self.spread = Linear(config.width, CELL**2, rngs, bias=False, deviation=0)
 
     def fit(self, data: DataStep, at: Iterate, noise: PerSignal, iterations: int) -> Fitted:
-        size, knee, slope = np.float32([ERROR_SIZE, ERROR_KNEE, ERROR_SLOPE]) * jnp.exp(PACE * self.error[...])
+        size, knee, slope = jnp.array([ERROR_SIZE, ERROR_KNEE, ERROR_SLOPE]) * jnp.exp(PACE * self.error[...])
         x, spread, spectrum = at.current, at.memory.spread, falling_spectrum(at.current.shape[1:], knee, slope)
         step = data.correlated(data.residual(x), size, lambda v: spread * filtered(spread * v, spectrum), iterations)
         rest = data.white(data.residual(x + step), 2 * ERROR_SIZE)

@@ -65,7 +65,7 @@ class DataStep:
         """The share of each band of frequencies that gets through, and the noise as the pixels see it."""
         probe = self.zeros + readings.signs(self.zeros)
         measured, waves = self.operator.forward(probe), _fourier(probe)
-        centres = np.float32(BAND_CENTRES)[:, None, None]
+        centres = np.array(BAND_CENTRES, np.float32)[:, None, None]
         bands = jnp.exp(-4 * (_squared_frequencies(self.operator.shape) ** 0.5 / centres - 1) ** 2)
 
         def likeness(x: Signals) -> Float[Array, "batch bands"]:

@@ -60,7 +60,8 @@ def _forward(
                 return h, _write(y, _sum_products(0, h, C_t[:, None]), row, chunk, t)
 
             h, y, starts = carry
-            return *lax.fori_loop(0, steps, step, (h, y)), _write(starts, h, row, chunk)
+            last, y = lax.fori_loop(0, steps, step, (h, y))
+            return last, y, _write(starts, h, row, chunk)
 
         h, y, starts = lax.fori_loop(0, chunks, run_chunk, (h, *outputs))
         return (y, starts), h

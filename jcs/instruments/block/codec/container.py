@@ -26,7 +26,13 @@ from jcs.measurement import SceneInfo
 from jcs.operators.base import Shape, Window
 
 MAGIC, VERSION = b"\x89JCS", 1
-DTYPES = ("bool", *(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("u", "")), "float16", "float32", "float64")
+DTYPES = (
+    "bool",
+    *(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("u", "")),
+    "float16",
+    "float32",
+    "float64",
+)
 MIXING_UNIT = 32767
 CHECKSUM_BYTES = 4
 
@@ -194,7 +200,7 @@ def _read_header(fields: _Fields) -> Header:
         source = _with_notes(source, json.loads(_inflated(packed, MAX_NOTES_BYTES)), channels)
     offsets = np.frombuffer(fields.take(4 * channels), "<f4")
     _require(bool(np.isfinite(offsets).all()), "its offsets")
-    stored = np.frombuffer(fields.take(2 * components * channels), "<i2") if channels > 1 else np.int16([MIXING_UNIT])
+    stored = np.frombuffer(fields.take(2 * components * channels), "<i2") if channels > 1 else np.array([MIXING_UNIT])
     mixing = stored.reshape(components, channels) / np.float32(MIXING_UNIT)
     return Header((height, width, channels), (down * SIDE, across * SIDE), source, offsets, mixing)
 

@@ -42,8 +42,8 @@ def encode(integers: Integers) -> bytes:
     coder, layouts = constriction.stream.queue.RangeEncoder(), integers.layouts
     _put(coder, layouts, "layout_counts", layouts_above(layouts))
     changes = mean_changes(integers.means)
-    _put(coder, classes := classes_of(changes), "mean_counts", layouts)
-    _put_details(coder, changes, classes)
+    _put(coder, mean_classes := classes_of(changes), "mean_counts", layouts)
+    _put_details(coder, changes, mean_classes)
     for index in range(len(SPLITS)):
         members = [(layout, integers.values[layout]) for layout in _longest_first(layouts, index)]
         classes = [classes_of(values) for _, values in members]

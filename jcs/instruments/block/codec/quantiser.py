@@ -45,7 +45,9 @@ class Quantised(NamedTuple):
 
 
 def quantise(
-    components: Float[np.ndarray, "rows columns components 1024"], step: float, shares: Float[np.ndarray, "..."] | float = 1.0
+    components: Float[np.ndarray, "rows columns components 1024"],
+    step: float,
+    shares: Float[np.ndarray, "..."] | float = 1.0,
 ) -> Quantised:
     """Trailing components that come out as zero are left out.
 
@@ -56,7 +58,7 @@ def quantise(
     blocks = blocks * np.float32(1 / step)
     means = np.rint(blocks @ np.full(PIXELS, 1 / SIDE, np.float32)).astype(np.int32).reshape(grid)
     layouts = _choose_layouts(blocks, np.broadcast_to(shares, grid).astype(np.float32).ravel()).reshape(grid)
-    count = 1 + np.flatnonzero((means.any((0, 1)) | layouts.any((0, 1)))).max(initial=0)
+    count = 1 + np.flatnonzero(means.any((0, 1)) | layouts.any((0, 1))).max(initial=0)
     layouts[..., count:] = -1
     values = {
         layout: _rounded(layout, rotated_rows(layout) @ blocks[layouts.ravel() == layout].T)
