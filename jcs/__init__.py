@@ -14,7 +14,7 @@ _MODULES = {
     "Measurement": "measurement",
     "Rig": "instruments.cassi.rig",
     "block_measurement": "instruments.block.values",
-    "calibrate": "instruments.cassi.calibration",
+    "calibrate": "pipeline.calibration",
     "compress": "pipeline.compression",
     "decompress": "pipeline.decompression",
     "estimate_noise": "pipeline.noise_level",

@@ -17,7 +17,7 @@ COMMANDS = {
     "compress": "make a small file of an image, cube or raster",
     "reconstruct": "turn a measurement or a compressed file back into an image or cube",
     "show": "draw an image or cube: its bands, colours and spectra",
-    "calibrate": "find a CASSI mask's offset and the dispersion's direction",
+    "calibrate": "align and refine a CASSI mask, and find the dispersion's direction",
     "patterns": "write patterns for a micromirror device",
     "train": "train a model, or resume its run",
     "evaluate": "score a model on a set of images or cubes",

@@ -9,15 +9,16 @@ import tyro
 from jcs.cli import options
 from jcs.cli.terminal import say
 from jcs.errors import InputError
-from jcs.instruments.cassi.calibration import NEUTRAL, calibrate
-from jcs.instruments.cassi.rig import Rig
+from jcs.instruments.cassi.calibration import NEUTRAL
+from jcs.instruments.cassi.rig import Rig, mask_beside
 from jcs.io.atomic import check_output
 from jcs.io.paths import with_variable
+from jcs.pipeline.calibration import calibrate
 
 
 @dataclasses.dataclass(frozen=True)
 class Calibrate:
-    """Find a CASSI mask's offset and mirroring, and the dispersion's direction, from captures."""
+    """Find a CASSI mask's offset and the dispersion's direction. Several captures refine the mask."""
 
     captures: tyro.conf.Positional[tuple[Path, ...]]
     """One or more bare captures."""
@@ -30,6 +31,10 @@ class Calibrate:
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
     bluish: bool = False
     """The scene is bluer than white. Otherwise it is taken to be redder, which settles the direction."""
+    reference: Path | None = None
+    """A capture under a laser or a narrow filter, which settles the direction for certain."""
+    reference_nm: float | None = None
+    """Its wavelength."""
     force: bool = False
     """Replace existing output."""
 
@@ -37,10 +42,13 @@ class Calibrate:
         if not self.captures:
             raise InputError("name a capture: jcs calibrate CAPTURE --mask MASK")
         rig = Rig(**self.settings) if self.rig is None else Rig.load(self.rig).replace(**self.settings)
+        inputs = [*self.captures, self.reference, self.rig, *rig.files.values()]
         if self.output is not None:
-            check_output(self.output, inputs=[*self.captures, self.rig, *rig.files.values()], force=self.force)
-        found = calibrate([with_variable(path, self.variable) for path in self.captures], rig, bluish=self.bluish)
-        rig = found.rig
+            for path in [self.output, mask_beside(self.output)][: len(self.captures)]:
+                check_output(path, inputs=inputs, force=self.force)
+        captures = [with_variable(path, self.variable) for path in self.captures]
+        found = calibrate(captures, rig, bluish=self.bluish, reference=self.reference, reference_nm=self.reference_nm)
+        rig = found.aligned or found.rig
         down, across = rig.mask_offset or (0, 0)
         flags = [f"--mask-flip {rig.mask_flip}"] * bool(rig.mask_flip) + [f"--mask-offset {down:g} {across:g}"]
         flags += [f"--mask-blur {rig.mask_blur:g}"] if rig.mask_blur else []
@@ -53,9 +61,15 @@ class Calibrate:
             else:
                 direction, colour = "reversed" if rig.step < 0 else "forward", "bluer" if self.bluish else "redder"
                 say(f"The dispersion is {direction}: --step {rig.step:g}, if the scene is {colour} than white")
+        if self.reference is not None:
+            say(f"The reference shows the direction: --step {rig.step:g}")
+        if found.aligned is not None:
+            say(f"A refined mask predicts a capture that it was not fitted to with {found.gain:.1%} less error")
+        elif found.gain is not None:
+            say("Refining the mask did not help on a capture that was left out, so the given one stays")
         if self.output is not None:
-            rig.save(self.output)
-            say(f"Wrote {self.output}")
+            found.rig.save(self.output)
+            say(f"Wrote {self.output}" + (f" and {mask_beside(self.output).name}" if found.aligned else ""))
 
 
 def main(arguments: list[str]) -> None:

@@ -11,7 +11,7 @@ from jaxtyping import Float
 Spectrum = Float[np.ndarray, "down across"]
 
 # A part of a picture has a spectrum that falls with one of these powers of the frequency.
-SLOPES = (0.5, 1.0, 2.0, 3.0)
+SLOPES = np.arange(0.5, 3.3, 0.25)
 # Variances to try, of the noise and of the picture, relative to the mean square of the readings.
 NOISES, CONTRASTS = np.append(0, np.geomspace(1e-6, 2, 48)), np.geomspace(1e-8, 1e3, 56)
 # Less noise is preferred unless twice its log-likelihood is lower by this, as too much costs more than too little.

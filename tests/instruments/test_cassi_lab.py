@@ -148,3 +148,57 @@ def test_a_soft_capture_gets_a_soft_mask(cube, mask):
     assert fitted.source.metadata["mask_offset"] == pytest.approx([0.3, 0], abs=0.11)
     assert fitted.source.metadata["mask_blur"] == pytest.approx(0.7, abs=0.11)
     assert psnr(jcs.reconstruct(fitted), cube) > psnr(jcs.reconstruct(as_given), cube) + 0.5
+
+
+def test_several_captures_refine_a_rough_mask_and_leave_a_right_one(jcs_command, cube, mask):
+    names = [f"{turn}.npy" for turn in range(4)]
+    for turn, name in enumerate(names):
+        np.save(name, capture_of(gaussian_filter(np.rot90(cube, turn), (3, 3, 0)), 0.8 * mask))
+    np.save("right.npy", 0.8 * mask)
+    np.save("rough.npy", rough := 0.8 * mask * np.random.default_rng(0).uniform(0.8, 1.2, mask.shape))
+    assert "rig_mask.npy" in jcs_command("calibrate", *names, "--mask", "rough.npy", "--noise", 0.1, "-o", "rig.toml")
+    refined = jcs.Rig.load("rig.toml").measurement(names[0]).operator.mask[0]
+    assert np.std(refined - 0.8 * mask) < 0.8 * np.std(rough - 0.8 * mask)
+    assert "stays" in jcs_command("calibrate", *names, "--mask", "right.npy", "--noise", 0.01)
+
+
+@pytest.mark.parametrize("step", [2, -2])
+def test_a_known_line_settles_the_direction(cube, mask, step):
+    blue, laser = (capture_of(scene, mask, step=step) for scene in (cube[..., ::-1], cube * (np.arange(28) == 23)))
+    found = jcs.calibrate([blue], jcs.Rig(mask=mask), reference=laser, reference_nm=STANDARD_WAVELENGTHS[23])
+    assert found.rig.step == step
+    with pytest.raises(jcs.InputError, match="no line"):
+        jcs.calibrate([blue], jcs.Rig(mask=mask), reference=laser, reference_nm=530)
+
+
+def test_two_shots_beat_one(jcs_command, cube, mask):
+    np.save("masks.npy", masks := np.stack([mask, mask.T]))
+    np.save("shots.npy", [capture_of(cube, own) for own in masks])
+    jcs_command("reconstruct", "shots.npy", "--mask", "masks.npy", "--shots", 2, "--noise", 0, "-o", "cube.npy")
+    assert psnr(np.load("cube.npy"), cube) > psnr(jcs.reconstruct(jcs.simulate(cube, mask=mask)), cube) + 1
+
+
+def test_a_side_picture_is_registered_and_another_scenes_is_refused(jcs_command, cube, mask):
+    np.save("mask.npy", mask)
+    np.save("capture.npy", capture_of(cube, mask))
+    picture = cube @ np.exp(-(((np.arange(28)[:, None] - [22, 12, 3]) / 6) ** 2))
+    picture = np.uint8(np.round(255 * picture / picture.max()))
+    Image.fromarray(np.roll(picture, (2, -1), (0, 1))).save("side.png")
+    Image.fromarray(np.rot90(picture)).save("other.png")
+    command = [
+        "reconstruct",
+        "capture.npy",
+        "--mask",
+        "mask.npy",
+        "--step",
+        "2",
+        "--noise",
+        "0",
+        "-o",
+        "cube.npy",
+        "--force",
+        "--side-image",
+    ]
+    assert "moved by [-2.0, 1.0]" in jcs_command(*command, "side.png")
+    assert psnr(np.load("cube.npy"), cube) > psnr(jcs.reconstruct(jcs.simulate(cube, mask=mask)), cube) + 4
+    assert "same scene" in jcs_command.fails(*command, "other.png")

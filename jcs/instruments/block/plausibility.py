@@ -41,7 +41,7 @@ def explain(values: Float[np.ndarray, "blocks patterns"], matrix: np.ndarray) ->
 
 def noise_floor(values: Float[np.ndarray, "blocks patterns"], matrix: np.ndarray) -> float:
     side = math.isqrt(matrix.shape[1])
-    values, basis = values[:: -(-len(values) // MOST_BLOCKS)], cosines(side)
+    values, basis = values[:: -(-4 * len(values) // MOST_BLOCKS)], cosines(side)
     rows = (basis @ matrix.reshape(-1, side, side) @ basis.T).reshape(matrix.shape).astype(np.float64)
     covariances = (np.linalg.eigh(rows * spectrum.ravel() @ rows.T) for spectrum in falling_spectra(side, side))
     return likeliest_noise((values @ directions, powers) for powers, directions in covariances)

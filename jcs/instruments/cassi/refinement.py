@@ -1,15 +1,16 @@
 """Correcting a mask pixel by pixel, from ordinary captures and with no ground truth.
 
-Once each capture's cube is estimated, the captures are linear in the mask, so least squares corrects it. That is done
-once only: in further passes the mask soaks up the cubes' errors.
+Once each capture's cube is estimated, the captures are linear in the mask, so least squares corrects it. An error in
+the mask passes for fine texture in every cube, so the cubes are smoothed first, and their even parts count most.
+That is done once only: in further passes the mask soaks up the scenes' own texture.
 """
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+import scipy
 from jaxtyping import Array, Float
 
 from jcs.instruments.cassi.operator import Captures, CassiOperator
@@ -19,12 +20,15 @@ from jcs.operators.readings import Signals
 from jcs.progress import track
 
 Solver = Callable[[Measurement], np.ndarray]
-Correction = Float[np.ndarray, "1 height width"]
+Correction = Float[np.ndarray, "1 height width"]  # multiplies the mask
 
-# The cubes are solved as if a reading's error were this share of its light, so that they leave the mask's error over.
-ERROR_SHARE = 0.05
-# The weight of the given mask, against readings whose errors are relative to their light.
-RIDGE, STEPS = 0.05, 40
+# In pixels: how much the cubes are smoothed, and the scale above which a correction is put down to the scenes.
+SMOOTHING, COARSEST = 1.0, 2.0
+# The standard deviation that a correction is expected to have, as a share of the transmission.
+EXPECTED = 0.06
+# No reading is trusted to better than this share of its capture's mean.
+PRECISION = 0.005
+STEPS = 25
 # The share of a capture's pixels that are predicted from the others.
 HELD_OUT = 0.1
 # The correction must lower the error of that prediction by this share.
@@ -38,11 +42,10 @@ class Refinement(NamedTuple):
 
 def refine_mask(captures: Sequence[Measurement], solve: Solver) -> Refinement:
     """The last capture judges a correction that is fitted to the others. If it is good, all fit the final one."""
-    captures = [_with_mask_error(capture) for capture in captures]
     cubes = [solve(capture) for capture in track(captures, "refining the mask")]
     judge, operator = captures[-1], captures[-1].operator
     assert isinstance(operator, CassiOperator)
-    corrected = operator.replace(mask=(operator.mask + _correction(captures[:-1], cubes[:-1])).clip(0))
+    corrected = operator.replace(mask=operator.mask * _correction(captures[:-1], cubes[:-1]))
     before, after = (held_out_error(judge.replace(operator=own), solve) for own in (operator, corrected))
     gain = 1 - after / before if before else 0.0
     return Refinement(_correction(captures, cubes) if gain > LEAST_GAIN else None, gain)
@@ -58,29 +61,25 @@ def held_out_error(capture: Measurement, solve: Solver) -> float:
     return float(np.linalg.norm((predicted - y)[hidden]) / (np.linalg.norm(y[hidden]) or 1))
 
 
-def _with_mask_error(capture: Measurement) -> Measurement:
-    """Scaled to a mean of 1, which keeps float32 safe."""
-    y, operator = capture.y / (np.abs(capture.y).mean() or 1), capture.operator
-    light = np.asarray(operator.local_light(y[None]))[0] + 0.1
-    variance = np.where(np.isinf(operator.variance), np.inf, (ERROR_SHARE * light) ** 2).astype(np.float32)
-    return capture.replace(y=y, operator=operator.replace(variance=variance), noise_known=True)
-
-
 def _correction(captures: Sequence[Measurement], cubes: Sequence[np.ndarray]) -> Correction:
-    weights = np.stack([ERROR_SHARE**2 / capture.operator.variance for capture in captures])
-    y = np.stack([capture.y for capture in captures])
-    return np.asarray(_least_squares(captures[0].operator, y, np.stack(cubes), weights))
+    operator, terms = captures[0].operator.replace(variance=0.0), []
+    for capture, cube in zip(captures, cubes, strict=True):
+        unit = np.abs(capture.y).mean() or 1
+        smooth = scipy.ndimage.gaussian_filter(cube / unit, (SMOOTHING, SMOOTHING, 0))
+        kept = np.isfinite(capture.operator.variance)
+        misses = (capture.y / unit - operator.measure(smooth)) * kept
+        terms.append((smooth, misses, kept / (scipy.ndimage.uniform_filter(misses**2, 5) + PRECISION**2)))
+    shares = np.asarray(_least_squares(operator, *(np.stack(term) for term in zip(*terms, strict=True))))
+    return (1 + shares - scipy.ndimage.gaussian_filter(shares, (0, COARSEST, COARSEST))).clip(0)
 
 
 @jit
-def _least_squares(operator: CassiOperator, y: Captures, cubes: Signals, weights: Captures) -> Array:
-    def effect(correction: Array) -> Captures:
-        return operator.replace(mask=correction).forward(cubes)
+def _least_squares(operator: CassiOperator, cubes: Signals, misses: Captures, weights: Captures) -> Array:
+    def back(values: Captures) -> Array:
+        return (operator.adjoint(weights * values) * cubes).sum((0, 3))
 
-    def back(misses: Captures) -> Array:
-        return (operator.replace(mask=jnp.ones_like(operator.mask[:1])).adjoint(weights * misses) * cubes).sum((0, 3))[
-            None
-        ]
+    def normal(shares: Array) -> Array:
+        return back(operator.forward(cubes * shares[..., None])) + shares / EXPECTED**2
 
-    target = back(y - operator.forward(cubes))
-    return jax.scipy.sparse.linalg.cg(lambda change: back(effect(change)) + RIDGE * change, target, maxiter=STEPS)[0]
+    diagonal = (operator.replace(mask=operator.mask**2).adjoint(weights) * cubes**2).sum((0, 3)) + 1 / EXPECTED**2
+    return jax.scipy.sparse.linalg.cg(normal, back(misses), M=lambda v: v / diagonal, maxiter=STEPS)[0][None]

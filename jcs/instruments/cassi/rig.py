@@ -1,6 +1,7 @@
 """A lab's CASSI rig, and the way from its bare captures to measurements."""
 
 import functools
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -13,6 +14,8 @@ from jcs.instruments.cassi.operator import CassiOperator
 from jcs.instruments.cassi.registration import Registration, register
 from jcs.instruments.cassi.side_camera import read_response, with_side_camera
 from jcs.instruments.reader import Reader, read_frame
+from jcs.io.atomic import atomic_output
+from jcs.io.paths import PathLike
 from jcs.io.read import read_scene
 from jcs.io.scene import Scene
 from jcs.io.values import Values, is_file, read_values
@@ -129,6 +132,14 @@ class Rig(Reader, Optics, kind="rig"):
         """Of the first shot."""
         return align(y, self.shots_for(y.shape)[1][0].replace(variance=variance))
 
+    def save(self, path: PathLike) -> None:
+        """A mask that is an array, as a refined one is, gets a file of its own."""
+        if not isinstance(self.mask, np.ndarray):
+            return super().save(path)
+        with atomic_output(file := mask_beside(path)) as temporary, temporary.open("wb") as stream:
+            np.save(stream, self.mask)
+        return self.replace(mask=file).save(path)
+
     def changed(self, **changes: Any) -> Self:
         """As `replace`, without reading the mask again."""
         rig = self.replace(**changes)
@@ -187,6 +198,10 @@ class Rig(Reader, Optics, kind="rig"):
             return self
         announce(f"the capture fits --step {step} better than the usual {geometry.step:g}, so that is taken")
         return self.changed(step=step)
+
+
+def mask_beside(rig_file: PathLike) -> Path:
+    return Path(rig_file).with_name(f"{Path(rig_file).stem}_mask.npy")
 
 
 def _saturation(raw: np.ndarray) -> float:

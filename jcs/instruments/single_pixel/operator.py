@@ -8,10 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from jcs.instruments.single_pixel.bases import Basis, inverse_transform, lengths, transform, waves
-from jcs.layers.blocks import cosines
-from jcs.operators.noise_floor import falling_spectra, likeliest_noise
+from jcs.instruments.single_pixel.bases import Basis, by_frequency, inverse_transform, lengths, transform
 from jcs.operators.base import Operator, static
+from jcs.operators.noise_floor import falling_spectra, likeliest_noise
 from jcs.operators.readings import PerSignal, Signals, array_module
 
 Readout = Literal["pairs", "signed", "positive"]
@@ -79,9 +78,12 @@ class SinglePixelOperator(Operator, kind="single-pixel"):
 
     def noise_floor(self, y: PageReadings) -> float:
         height, width, _ = self.shape
-        down, across = (np.square(waves(self.basis, length) @ cosines(length).T) for length in (height, width))
         some = slice(None, None, -(-len(self.numbers) // MOST_VALUES))
-        powers = ((down @ spectrum @ across.T).ravel()[self.numbers[some]] for spectrum in falling_spectra(height, width))
+        # A photograph's edges suit square waves too, so its spectrum falls with either kind's frequency.
+        down, across = np.divmod(self.numbers[some], width)
+        places = np.argsort(by_frequency(self.basis, height))[down], np.argsort(by_frequency(self.basis, width))[across]
+        pieces = (1.0 + places[0]) * (1.0 + places[1])
+        powers = [spectrum[places] * pieces**-k for spectrum in falling_spectra(height, width) for k in (0, 0.4, 0.8)]
         return likeliest_noise((np.asarray(y)[:, some][:, np.argsort(own), 0], np.sort(own)) for own in powers)
 
     def rough_estimate(self, y: PageReadings) -> Signals:

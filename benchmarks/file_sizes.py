@@ -1,7 +1,7 @@
 """Compressed files beside JPEG 2000 (OpenJPEG), counting whole files: their quality, and the time to encode.
 
-python benchmarks/compression.py quality FOLDER...
-python benchmarks/compression.py speed PHOTOS
+python benchmarks/file_sizes.py quality FOLDER...
+python benchmarks/file_sizes.py speed PHOTOS
 """
 
 import sys
