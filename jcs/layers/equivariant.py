@@ -12,12 +12,15 @@ from jcs.layers.mamba import SS2D
 
 
 class ResidualBlock(nnx.Module):
-    """x + conv(ReLU(conv x) · gain), where the gain is 1 plus a linear map of each pixel's conditions."""
+    """x + conv(ReLU(conv x) · gain), where the gain is 1 plus a linear map of each pixel's conditions.
 
-    def __init__(self, width: int, conditions: int, rngs: nnx.Rngs):
+    Before training, the second term is about `start` times as large as x.
+    """
+
+    def __init__(self, width: int, conditions: int, rngs: nnx.Rngs, start: float = 0.3):
         self.first = Conv(width, width, rngs, bias=False)
         self.gain = Linear(conditions, width, rngs, bias=False, deviation=0) if conditions else None
-        self.second = Conv(width, width, rngs, bias=False, deviation=0.3 * (9 * width) ** -0.5)
+        self.second = Conv(width, width, rngs, bias=False, deviation=start * (9 * width) ** -0.5)
 
     def __call__(self, x: Features, conditions: Features | None = None) -> Features:
         hidden = jax.nn.relu(self.first(x))

@@ -188,7 +188,7 @@ class BlockCamera(Instrument):
         found: tuple[Any, ...] = (y, counts, operator.variance)
         if config.quantised_share and not is_traced(operator.matrix) and _is_frozen(operator.matrix):
             chosen = jax.vmap(jax.random.uniform)(choice_keys) < config.quantised_share
-            y, counts, variance = jax.vmap(practice.quantised)(operator.blocks(x), step_keys)
+            y, counts, variance = practice.quantised(operator.blocks(x), step_keys, chosen)
             pairs = zip((y, counts, per_signal(variance, y)), found, strict=True)
             found = tuple(jnp.where(per_signal(chosen, new), new, old) for new, old in pairs)
         operator = operator.replace(rows_used=found[1], variance=found[2])

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jcs.instruments.block.codec.quantiser import NOISE, quantise
 from jcs.instruments.block.codec.tables import PIXELS
@@ -28,14 +28,22 @@ def random_counts(y: Readings, key: PRNGKeyArray, rows: tuple[float, float], mix
     return jax.lax.stop_gradient(jnp.clip(jnp.ceil(mean * shares), 1, y.shape[-1]))
 
 
-def quantised(blocks: Float[Array, "rows columns channels 1024"], key: PRNGKeyArray) -> tuple[Readings, Counts, Array]:
-    """What a compressed file keeps of one signal, with its variance. It calls the encoder itself, on the host."""
+def quantised(
+    blocks: Float[Array, "batch rows columns channels 1024"], keys: PRNGKeyArray, chosen: Bool[Array, " batch"]
+) -> tuple[Array, Array, Array]:
+    """What a compressed file keeps of each chosen signal: its readings, its counts and their variance.
 
-    def encode(blocks: Array, step: Array) -> tuple[np.ndarray, np.ndarray]:
-        grid = blocks.shape[:3]
-        y, counts = quantise(np.reshape(blocks, (1, -1, 1, PIXELS)), float(step)).readings(np.s_[:, :])
-        return y.reshape(*grid, PIXELS), counts.reshape(grid).astype(np.float32)
+    The encoder itself does this, on the host. It is called once for the batch, as each call stalls an accelerator.
+    """
 
-    step = STEPS[0] * (STEPS[1] / STEPS[0]) ** jax.random.uniform(key)
-    y, counts = jax.pure_callback(encode, (blocks, blocks[..., 0]), blocks, step, vmap_method="sequential")
-    return y, counts, (NOISE * step) ** 2
+    def encode(*arguments: Array) -> tuple[np.ndarray, np.ndarray]:
+        blocks, steps, chosen = map(np.asarray, arguments)
+        y, counts = np.zeros_like(blocks), np.zeros_like(blocks[..., 0])
+        for index in np.flatnonzero(chosen):
+            kept = quantise(blocks[index].reshape(1, -1, 1, PIXELS), float(steps[index])).readings(np.s_[:, :])
+            y[index].flat, counts[index].flat = kept
+        return y, counts
+
+    steps = STEPS[0] * (STEPS[1] / STEPS[0]) ** jax.vmap(jax.random.uniform)(keys)
+    y, counts = jax.pure_callback(encode, (blocks, blocks[..., 0]), blocks, steps, chosen)
+    return y, counts, (NOISE * steps) ** 2

@@ -58,7 +58,7 @@ class MiJUNFast(CassiNetwork):
     config: MiJUNFastConfig
     largest_tile = 768
     exposure = 0.5
-    optional_weights = ("denoiser.rig.", "denoiser.gaps.")
+    optional_weights = ("denoiser.rig.", "denoiser.gaps.", "denoiser.more_")
 
     def __init__(self, config: MiJUNFastConfig, instrument: Instrument, rngs: nnx.Rngs):
         bands = config.bands or instrument.config.channels
@@ -147,8 +147,8 @@ class Denoiser(nnx.Module):
     def __init__(self, config: MiJUNFastConfig, rngs: nnx.Rngs):
         width, stages = config.width, config.stages
 
-        def blocks(count: int, conditions: int) -> nnx.List:
-            return nnx.List([ResidualBlock(width, conditions, rngs) for _ in range(count)])
+        def blocks(count: int, conditions: int, **start: float) -> nnx.List:
+            return nnx.List([ResidualBlock(width, conditions, rngs, **start) for _ in range(count)])
 
         self.embed = Linear(8 * config.rank + 1, width, rngs, bias=False)
         self.gaps = Linear(1, width, rngs, bias=False, deviation=0)
@@ -159,6 +159,9 @@ class Denoiser(nnx.Module):
         self.ups = nnx.List([Upsample(width, width, rngs, bias=False) for _ in range(2)])
         self.middle, self.top = blocks(2, stages), blocks(1, stages)
         self.output = Linear(width, 4 * config.rank, rngs, bias=False, deviation=0)
+        # These start as the identity, so a model file without them gives the results that it always did.
+        self.more_deep = blocks(4, stages + CONTEXT * config.scan, start=0)
+        self.more_middle = blocks(1, stages, start=0)
 
     def __call__(
         self,
@@ -179,9 +182,9 @@ class Denoiser(nnx.Module):
         conditions = jnp.broadcast_to(place, (*deep.shape[:3], len(place)))
         if self.context is not None:
             conditions = jnp.concatenate([conditions, self.context(deep)], -1)
-        for block in self.deep:
+        for block in (*self.deep, *self.more_deep):
             deep = block(deep, conditions)
-        middle = self.middle[1](middle + self.ups[0](deep), place)
+        middle = self.more_middle[0](self.middle[1](middle + self.ups[0](deep), place), place)
         top = self.top[0](top + self.ups[1](middle), place)
         change = jnp.moveaxis(depth_to_space(self.output(top), 2)[:, :height, :width], -1, 1)
         return z + 0.15 * typical * change, top
