@@ -27,7 +27,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 PACK_BYTES = 40e6
 # Beyond JAX, Flax, Optax, Orbax and the usual scientific packages.
-WHEELS = ("grain", "array-record", "tyro", "docstring-parser", "typeguard", "tensorboardX")
+WHEELS = ("grain", "array-record", "portpicker", "tyro", "docstring-parser", "typeguard", "tensorboardX")
+WHEELS += ("constriction", "mambapy")
 # The paper networks' own recipes take days. Every other model has a config of its own name.
 SHORT_CONFIGS = {"ssmnet": "ssmnet_short", "mijun": "mijun_small"}
 

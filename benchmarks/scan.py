@@ -3,7 +3,7 @@
     pip install torch mambapy
     python benchmarks/scan.py
 
-On a CPU the peer is mambapy. On a GPU they are our associative path, the floor, and mamba-ssm if it is installed.
+The peer is mambapy. A GPU adds our associative path, the floor, and mamba-ssm if it is installed.
 Mamba-2's ssd_scan gets the same tokens, B and C, with the channels in heads as the Mamba-2 layers have them.
 """
 
@@ -14,6 +14,7 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leaves PyTorch room
@@ -68,20 +69,23 @@ def in_heads(inputs: tuple) -> tuple:
 def in_torch(name: str, inputs: tuple) -> Contender:
     import torch
 
+    device = "cpu" if jax.default_backend() == "cpu" else "cuda"
     if name == "mambapy":
         from mambapy.mamba import MambaBlock
 
-        scan, tensors = functools.partial(MambaBlock.selective_scan, None), list(map(torch.tensor, inputs))
+        scan = functools.partial(MambaBlock.selective_scan, None)
+        tensors = [torch.tensor(x, device=device) for x in inputs]
     else:  # it gets its own layout, channels first, for free
         from mamba_ssm.ops.selective_scan_interface import selective_scan_fn as scan
 
-        tensors = [torch.tensor(x.mT.copy() if x.ndim == 3 else x, device="cuda") for x in inputs]
-    wait = torch.cuda.synchronize if tensors[0].is_cuda else lambda: None
+        tensors = [torch.tensor(x.mT.copy() if x.ndim == 3 else x, device=device) for x in inputs]
+    # JAX waits for anything with this method, so PyTorch's calls queue up as its own do.
+    done = SimpleNamespace(block_until_ready=getattr(torch, device).synchronize)
     tracked = [tensor.detach().requires_grad_() for tensor in tensors]
     y = scan(*tensors).cpu().numpy()
     return Contender(
-        lambda: (scan(*tensors), wait()),
-        lambda: (torch.autograd.grad((scan(*tracked) ** 2).sum(), tracked), wait()),
+        lambda: (scan(*tensors), done),
+        lambda: (torch.autograd.grad((scan(*tracked) ** 2).sum(), tracked), done),
         y if name == "mambapy" else y.mT,
     )
 
@@ -110,7 +114,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=7)
     parser.add_argument("--peers", nargs="+", choices=["mambapy", "mamba_ssm", "associative", "floor", "ssd_scan"])
     options, on_cpu = parser.parse_args(), jax.default_backend() == "cpu"
-    installed = [name for name in ["mambapy" if on_cpu else "mamba_ssm"] if importlib.util.find_spec(name)]
+    installed = [name for name in ["mambapy"] + ["mamba_ssm"] * (not on_cpu) if importlib.util.find_spec(name)]
     peers = options.peers or installed + ([] if on_cpu else ["associative", "floor"]) + ["ssd_scan"]
 
     print(f"The {choose_implementation()} path on {hardware()}. Milliseconds, forward / with gradients.")
@@ -122,7 +126,8 @@ def main() -> None:
         own = in_jax(selective_scan, inputs)
         contenders = {"own": own} | {peer: prepare(peer, inputs, own.output) for peer in peers if peer != "floor"}
         calls = [call for contender in contenders.values() for call in (contender.forward, contender.with_gradients)]
-        times = dict(zip(contenders, 1e3 * best_times(calls, options.repeats).reshape(-1, 2), strict=True))
+        seconds = best_times(calls, options.repeats, queued=1 if on_cpu else 10)
+        times = dict(zip(contenders, 1e3 * seconds.reshape(-1, 2), strict=True))
         times["floor"] = 1e3 * np.array(h100_floor(shape))
         cells = [shape, "{:.4g} / {:.4g}".format(*times["own"]), round(own.temporaries / 1e6)]
         for peer in peers:

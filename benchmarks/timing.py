@@ -11,13 +11,16 @@ import jax
 import numpy as np
 
 
-def best_times(functions: Sequence[Callable[[], Any]], repeats: int = 3) -> np.ndarray:
-    """Each function's quickest call, after one that warms up. They take turns, so that all meet the same load."""
+def best_times(functions: Sequence[Callable[[], Any]], repeats: int = 3, queued: int = 1) -> np.ndarray:
+    """Each function's quickest call, after one that warms up. They take turns, so that all meet the same load.
+
+    Calls that are `queued` are timed together, which hides an accelerator's round trip as a network's layers do.
+    """
     times = np.zeros((1 + repeats, len(functions)))
     for turn, index in np.ndindex(times.shape):
         started = time.perf_counter()
-        jax.block_until_ready(functions[index]())
-        times[turn, index] = time.perf_counter() - started
+        jax.block_until_ready([functions[index]() for _ in range(queued)])
+        times[turn, index] = (time.perf_counter() - started) / queued
     return times[1:].min(0)
 
 
