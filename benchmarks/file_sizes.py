@@ -7,6 +7,7 @@ python benchmarks/file_sizes.py speed PHOTOS
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,7 @@ def openjpeg(counts, bpp, path):
     """A bare 9/7 codestream of (bands, height, width) integers, with no colour transform."""
     bands, height, width = counts.shape
     options = {"QUALITY": 100 * bpp / 8 / counts.itemsize, "CODEC": "J2K", "YCC": "NO", "GMLJP2": "NO", "GeoJP2": "NO"}
+    options["RESOLUTIONS"] = 6  # OpenJPEG's own default. GDAL's is fewer for small images, which costs decibels.
     with rasterio.open(path, "w", "JP2OpenJPEG", width, height, bands, dtype=counts.dtype, **options) as file:
         file.write(counts)
     return path.stat().st_size
@@ -94,6 +96,7 @@ def speed(data, folder):
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
     with tempfile.TemporaryDirectory() as scratch:
         for data in sys.argv[2:]:
             {"quality": quality, "speed": speed}[sys.argv[1]](data, Path(scratch))

@@ -9,6 +9,7 @@ import rasterio
 import jcs
 import jcs.pipeline.tiling
 from jcs.evaluation.metrics import psnr
+from jcs.instruments.block.codec import container
 
 TRANSFORM = rasterio.Affine(10, 0, 399960, 0, -10, 5400000)
 
@@ -29,10 +30,27 @@ def scene(photo, monkeypatch):
     return np.stack([large, 1 - large])
 
 
-def round_trip(jcs_command):
-    jcs_command("simulate", "in.tif", "-o", "m.h5", "--rate", 0.1)
-    jcs_command("reconstruct", "m.h5", "-o", "out.tif")
+def round_trip(jcs_command, way="uniform"):
+    command, middle, *options = {
+        "uniform": ("simulate", "m.h5", "--rate", 0.1),
+        "adaptive": ("simulate", "m.h5", "--rate", 0.1, "--adaptive"),
+        "compressed": ("compress", "m.jcs", "--bpp", 0.4),
+    }[way]
+    jcs_command(command, "in.tif", "-o", middle, *options)
+    jcs_command("reconstruct", middle, "-o", "out.tif")
     return rasterio.open("out.tif")
+
+
+@pytest.mark.parametrize("way", ["adaptive", "compressed"])
+def test_smaller_files_keep_the_place_the_tags_and_the_gaps(jcs_command, scene, way, monkeypatch):
+    monkeypatch.setattr(container, "MAX_TILE_VALUES", 2**15)
+    gaps = np.add.outer(np.arange(206), np.arange(247)) < 150
+    write("in.tif", bands := np.where(gaps, 0, 1 + 6000 * scene).astype("uint16"), nodata=0)
+    with round_trip(jcs_command, way) as out:
+        assert (out.crs.to_epsg(), out.transform, out.dtypes, out.nodata) == (32632, TRANSFORM, ("uint16",) * 2, 0)
+        assert (out.scales, out.descriptions, out.tags()["MISSION"]) == ((1e-4,) * 2, ("B0", "B1"), "test")
+        np.testing.assert_array_equal(out.read_masks() == 0, [gaps] * 2)
+        assert psnr(out.read() / 6000, bands / 6000) > 29
 
 
 @pytest.mark.parametrize("layout", [{}, {"tiled": True, "blockxsize": 64, "blockysize": 64, "compress": "lzw"}])
