@@ -4,9 +4,6 @@ import contextlib
 import dataclasses
 import threading
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 @dataclasses.dataclass(eq=False)
@@ -32,7 +29,7 @@ def counting(description: str, total: int) -> Iterator[Loop]:
             _loops.remove(loop)
 
 
-def track(items: Sequence[T], description: str) -> Iterator[T]:
+def track[T](items: Sequence[T], description: str) -> Iterator[T]:
     """Yield the items, and count those that are done."""
     with counting(description, len(items)) as loop:
         for item in items:

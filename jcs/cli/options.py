@@ -13,15 +13,13 @@ import textwrap
 import typing
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import tyro
 
 from jcs.config import run_file
 from jcs.errors import InputError
 from jcs.io.values import Values
-
-T = TypeVar("T")
 
 Output = Annotated[Path, tyro.conf.arg(aliases=["-o"])]
 Argument = tyro.conf.Positional[Path]
@@ -51,7 +49,7 @@ def run(command: type, arguments: list[str], name: str, groups: Groups | None = 
     command(**parsed).run()
 
 
-def parse(target: Callable[..., T], arguments: list[str], command: str, default: Any = None, *markers: Any) -> T:
+def parse[T](target: Callable[..., T], arguments: list[str], command: str, default: Any = None, *markers: Any) -> T:
     """Build a dataclass from the command line."""
     defaults = {} if default is None else {"default": default}
     markers += (tyro.conf.DisallowNone,) * wants_help(arguments)

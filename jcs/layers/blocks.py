@@ -1,24 +1,22 @@
 """Square blocks of an image, and their cosine transform."""
 
 import math
-from typing import TypeVar
 
 import numpy as np
 from jaxtyping import Array, Float
 
 Images = Float[Array, "batch height width channels"]
 Blocks = Float[Array, "batch rows columns channels pixels"]
-AnyArray = TypeVar("AnyArray", Array, np.ndarray)
 
 
-def to_blocks(x: AnyArray, size: int) -> AnyArray:
+def to_blocks[AnyArray: (Array, np.ndarray)](x: AnyArray, size: int) -> AnyArray:
     """From (batch, height, width, channels) to (batch, rows, columns, channels, pixels)."""
     batch, height, width, channels = x.shape
     blocks = x.reshape(batch, height // size, size, width // size, size, channels).transpose(0, 1, 3, 5, 2, 4)
     return blocks.reshape(*blocks.shape[:4], size * size)
 
 
-def from_blocks(blocks: AnyArray) -> AnyArray:
+def from_blocks[AnyArray: (Array, np.ndarray)](blocks: AnyArray) -> AnyArray:
     batch, rows, columns, channels, pixels = blocks.shape
     size = math.isqrt(pixels)
     x = blocks.reshape(batch, rows, columns, channels, size, size).transpose(0, 1, 4, 2, 5, 3)

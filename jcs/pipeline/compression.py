@@ -194,7 +194,8 @@ def _sample(stream: Stream, header: Header) -> Sample:
     count, (height, width, channels) = math.prod(header.tile_counts), stream.shape
     total = -(-height // SIDE) * -(-width // SIDE)
     share = np.clip(SAMPLE_SHARE * total * channels * PIXELS, *SAMPLE_VALUES) / (total * channels * PIXELS)
-    parts, gaps, limits, seen = [], [], [], 0
+    parts: list[tuple[np.ndarray, ...]] = []
+    gaps, limits, seen = [], [], 0
     for index in track(range(count), "reading"):
         _, values, is_data = stream.read(header.window(index))
         data = values if (is_whole := is_data.all()) else values[is_data]

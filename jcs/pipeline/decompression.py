@@ -82,7 +82,8 @@ class _Decoder:
             (self._solved(y[:, :, k], counts[:, :, k], steps) if k < leading else _linear(y[:, :, k], counts[:, :, k]))
             for k in range(used)
         ]
-        values = np.tensordot(np.stack([plane[tile.kept] for plane in planes]), header.mixing[:used], (0, 0))
+        kept = [plane[tile.kept] for plane in planes]  # inlined, NumPy's overloads take mypy many minutes
+        values = np.tensordot(np.stack(kept), header.mixing[:used], (0, 0))
         values += header.offsets
         return Piece(tile.core, np.clip(values, *self.bounds), is_data)
 

@@ -18,7 +18,7 @@ from jcs.training.experiment import Experiment, load_experiment
 SMALL_PRESETS = {"ssmnet": "ssmnet_short", "mijun": "mijun_small"}
 
 # For each row of a table: its changes to the model's config, and the paper's PSNR if it has one.
-Variants = dict[str, tuple[dict[str, Any], float | None]]
+Variants = Mapping[str, tuple[dict[str, Any], float | None]]
 
 
 class Plan(Config, kind="plan"):

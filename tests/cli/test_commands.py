@@ -135,3 +135,14 @@ def test_version_1_files_still_open(jcs_command):
     messages = []
     jcs.train(stored.replace(steps=stored.steps + 1), "run", say=messages.append)
     assert any(message.startswith("Resuming") for message in messages)
+
+
+def test_version_2_files_still_open():
+    """Never regenerate these either."""
+    folder = FIXTURES.with_name("v2")
+    for name, scene in np.load(folder / "scenes.npz").items():
+        measurement = jcs.load_measurement(folder / f"{name}.h5")
+        assert jcs.residual(measurement, scene) < 0.01
+    assert jcs.load_measurement(folder / "shot-noise.h5").operator.variance.shape == (12, 15)
+    image = jcs.reconstruct(jcs.load_measurement(FIXTURES / "block.h5"), folder / "model.safetensors")
+    np.testing.assert_allclose(image, np.load(FIXTURES / "expected.npz")["image"], atol=1e-3)

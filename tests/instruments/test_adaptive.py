@@ -32,14 +32,19 @@ def test_the_choice_of_rows_depends_on_the_readings_alone(photo):
     noise = np.random.default_rng(0).normal(0, 0.2, (1, 96, 96, 1)).astype(np.float32)
     unseen = np.asarray(noise - operator.adjoint(operator.forward(noise)))[0, ..., 0]
     assert unseen.std() > 0.15
-    np.testing.assert_array_equal(jcs.simulate(photo + unseen, rate=0.1, adaptive=True).operator.rows_used, operator.rows_used)
+    np.testing.assert_array_equal(
+        jcs.simulate(photo + unseen, rate=0.1, adaptive=True).operator.rows_used, operator.rows_used
+    )
     assert operator.rows_used.max() > 2 * operator.rows_used.min()
 
 
 @pytest.mark.parametrize("rate", [0.002, 0.1, 1])
 def test_a_lab_gets_the_same_rounds_and_the_rate_counts_every_value(rate, colour):
     camera = Camera(colour)
-    measured, simulated = jcs.measure_adaptively(camera, (96, 96), rate, channels=3), jcs.simulate(colour, rate=rate, adaptive=True)
+    measured, simulated = (
+        jcs.measure_adaptively(camera, (96, 96), rate, channels=3),
+        jcs.simulate(colour, rate=rate, adaptive=True),
+    )
     assert sum(map(len, camera.given)) == measured.operator.rows_used.sum() == 27 * int(1024 * rate)
     assert np.abs(measured.operator.rows_used - simulated.operator.rows_used).max() <= 1
 

@@ -34,7 +34,11 @@ def fingerprint(arrays):
     return [sum(float((x * noise(f"{k} {name}", x.shape)).sum()) for name, x in arrays.items()) for k in range(3)]
 
 
-@pytest.mark.parametrize(("config", "expected"), [(PAPER, [0, 0, 0]), (RELEASED, [1, 1, 1])], ids=["paper", "released"])
+@pytest.mark.parametrize(
+    ("config", "expected"),
+    [(PAPER, [-19.2015, 1.9136, 11.0496]), (RELEASED, [-35.1834, 24.3120, 39.7790])],
+    ids=["paper", "released"],
+)
 def test_its_output(config, expected):
     model = seeded(config)
     cube = jcs.reconstruct(jcs.simulate(SCENE, model), model, clip=False)
@@ -49,4 +53,4 @@ def test_one_training_step():
     step = make_step(model, experiment, Layout(experiment))
     trained, loss = jax.device_get(step(state, SCENE[None, None], np.float32(1e-3)))
     changes = {name: trained.parameters[name] - weight for name, weight in state.parameters.items()}
-    assert [loss, *fingerprint(changes)] == pytest.approx([2, 2, 2, 2], abs=2e-3)
+    assert [loss, *fingerprint(changes)] == pytest.approx([0.5673, 0.01645, 0.07090, -0.12944], abs=2e-3)
