@@ -12,6 +12,8 @@ if "JCS_TEST_CACHE" not in os.environ:
     atexit.register(shutil.rmtree, os.environ["JCS_TEST_CACHE"], ignore_errors=True)
 os.environ["JAX_COMPILATION_CACHE_DIR"] = os.environ["JCS_TEST_CACHE"]
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+# Most of the suite's time is compiling programs that then run once, on small inputs.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
 
 from jcs.cli import main
 from jcs.data.signals import as_cube, as_grey

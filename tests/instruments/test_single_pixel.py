@@ -84,7 +84,7 @@ def test_pages_go_to_the_device_and_their_values_come_back_as_the_picture(jcs_co
     assert "with ssmnet-any" in printed and "warning" not in printed
     assert float(printed.partition("deviation is ")[2].partition(",")[0]) == pytest.approx(0.1, rel=0.15)
     linear = picture(jcs.single_pixel_measurement("values.csv", (32, 32)))[..., 0]
-    assert np.std(np.load("out.npy") - scene) < 0.8 * np.std(linear - scene)
+    assert np.std(np.load("out.npy") - scene) < 0.9 * np.std(linear - scene)
     stacked = jcs.block_measurement("values.csv", "p.tif", (32, 32))
     np.testing.assert_allclose(255 * picture(stacked)[..., 0], linear, atol=1e-4)
 

@@ -85,7 +85,8 @@ def test_damage_is_named_and_nothing_is_written(jcs_command, tmp_path):
     cases = {
         "checksum": whole[:-9],
         "damaged": whole[:50] + bytes([whole[50] ^ 1]) + whole[51:],
-        "not a file from": b"",
+        "is empty": b"",
+        "not a file from": whole[1:],
         "format version 2": with_checksum(whole[:4] + b"\x02" + whole[5:-4]),
         "a matrix": with_checksum(whole[:5] + b"abcd" + whole[9:-4]),
     }
