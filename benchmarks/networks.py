@@ -58,7 +58,7 @@ def report(name: str, experiment: Experiment, options: argparse.Namespace, rate:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--config", nargs="+", default=list(dict.fromkeys([*SHIPPED, "mijun"])))
+    parser.add_argument("--config", nargs="+", default=list(SHIPPED))
     parser.add_argument("--scan", nargs="+", default=["mamba", "mamba2"], help="for the networks that have a choice")
     parser.add_argument("--precision", nargs="+", default=["float32"])
     parser.add_argument("--size", type=int, default=256, help="the side of the scene that is reconstructed")

@@ -25,6 +25,7 @@ SHIPPED = {
     "ssmnet": "block sensing at rate 0.1, the paper's network",
     "ssmnet-any": "any matrix or linear operator on images, such as a single-pixel camera",
     "mijun-fast": "CASSI with any mask and any disperser, from 8 bands up",
+    "mijun": "CASSI with 28 bands at step 2, a small copy of the paper's network",
 }
 SOLVERS = {"tv": TV(TVConfig()), "fista": FISTA(FISTAConfig()), "gap-tv": GapTV(GapTVConfig())}
 

@@ -1,5 +1,7 @@
 """Both papers' cost tables."""
 
+from pathlib import Path
+
 import jax
 
 from jcs.evaluation.cost import cost
@@ -14,7 +16,7 @@ def costs(study: Study) -> Table:
     models = {name: load(name) for name in study.plan.model or (() if study.plan.config else SHIPPED)}
     if not study.plan.model:
         config = study.plan.config or "mijun"
-        models[config] = load_experiment(config).untrained_model()
+        models[f"{Path(config).stem}.py"] = load_experiment(config).untrained_model()
     device = jax.devices()[0].device_kind
     table: Table = [["Model", "Parameters", "GMAC", "GMAC in scans", "Memory (MB)", f"Latency on {device} (ms)"]]
     for name, model in models.items():

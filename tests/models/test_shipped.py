@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from flax import nnx
 from skimage.metrics import peak_signal_noise_ratio
 
 import jcs
@@ -10,7 +11,7 @@ from jcs.evaluation.metrics import psnr
 from jcs.models.loading import WEIGHTS_FOLDER
 from jcs.pipeline.reconstruction import choose_model
 
-PINNED = {"ssmnet": 25.72, "ssmnet-fast": 25.9, "mijun-fast": 29.2}
+PINNED = {"ssmnet": 25.72, "ssmnet-fast": 25.9, "mijun-fast": 29.2, "mijun": 24.54, "ssmnet-any": 22.81}
 
 
 def score(scene, model, **settings):
@@ -122,3 +123,10 @@ def test_a_speck_on_a_flat_field_is_kept(cube):
     estimate = jcs.reconstruct(jcs.simulate(flat))
     assert (estimate[43:45, 43:45] - flat[0, 0]).mean() > 0.1
     assert np.abs(estimate[:24] - flat[:24]).mean() < 0.005
+
+
+def test_a_deeper_mijun_fast_starts_from_the_same_results(cube):
+    shipped, measurement = jcs.load("mijun-fast"), jcs.simulate(cube[:32, :32])
+    deeper = shipped.config.replace(deeper=True).build(shipped.instrument, nnx.Rngs(0)).adapted_from(shipped, True)
+    assert deeper.parameter_count() > 1.5 * shipped.parameter_count()
+    np.testing.assert_allclose(*(jcs.reconstruct(measurement, model) for model in (deeper, shipped)), atol=1e-4)

@@ -25,7 +25,7 @@ DARKEST = 0.003
 # Rows are measured apart, so the fit takes strips of them, with about this many values in all.
 STRIP_ROWS, MOST_VALUES = 8, 2**20
 # The brightness and the spectrum are fitted in turn, this often, with so many components and steps.
-ROUNDS, RANK, STEPS = 4, 3, 4
+ROUNDS, RANK, STEPS = 8, 3, 4
 
 
 def illumination(y: Captures, operator: CassiOperator, rank: int) -> Spectra:

@@ -41,7 +41,8 @@ class MiJUNFastConfig(ModelConfig, kind="mijun-fast"):
     width: int = 64
     scan: bool = True
     """Let a selective scan at a sixteenth of the resolution steer the deepest convolutions."""
-
+    deeper: bool = False
+    """Five more residual blocks. They start as the identity, so a run from --init can add them."""
     bands: int | None = None
     """Its spectra are stored at this many bands, and resampled for any other rig. Default: the instrument's."""
 
@@ -159,9 +160,8 @@ class Denoiser(nnx.Module):
         self.ups = nnx.List([Upsample(width, width, rngs, bias=False) for _ in range(2)])
         self.middle, self.top = blocks(2, stages), blocks(1, stages)
         self.output = Linear(width, 4 * config.rank, rngs, bias=False, deviation=0)
-        # These start as the identity, so a model file without them gives the results that it always did.
-        self.more_deep = blocks(4, stages + CONTEXT * config.scan, start=0)
-        self.more_middle = blocks(1, stages, start=0)
+        self.more_deep = blocks(4 * config.deeper, stages + CONTEXT * config.scan, start=0)
+        self.more_middle = blocks(config.deeper, stages, start=0)
 
     def __call__(
         self,
@@ -184,7 +184,9 @@ class Denoiser(nnx.Module):
             conditions = jnp.concatenate([conditions, self.context(deep)], -1)
         for block in (*self.deep, *self.more_deep):
             deep = block(deep, conditions)
-        middle = self.more_middle[0](self.middle[1](middle + self.ups[0](deep), place), place)
+        middle = middle + self.ups[0](deep)
+        for block in (self.middle[1], *self.more_middle):
+            middle = block(middle, place)
         top = self.top[0](top + self.ups[1](middle), place)
         change = jnp.moveaxis(depth_to_space(self.output(top), 2)[:, :height, :width], -1, 1)
         return z + 0.15 * typical * change, top
