@@ -42,7 +42,7 @@ def test_each_command_has_help(command, capsys):
 def test_doctor_models_and_demo(jcs_command):
     assert jcs_command("doctor").endswith("OK\n")
     names = [line.split()[0] for line in jcs_command("models").splitlines()]
-    assert names == ["ssmnet-fast", "ssmnet", "ssmnet-any", "mijun-fast", "tv", "fista", "gap-tv"]
+    assert names == ["ssmnet-fast", "ssmnet", "ssmnet-any", "mijun-fast", "mijun", "tv", "fista", "gap-tv"]
     assert "made-up" in jcs_command("demo", "--out", "figures")
     assert sorted(path.name for path in Path("figures").iterdir()) == ["block.png", "cassi.png"]
 
