@@ -33,7 +33,7 @@ def report(tmp_path_factory):
         for index, name in enumerate(["first", "second"]):
             observe(index, truth / (1 + index), estimate / (1 + index), WAVELENGTHS)
             figures = {"psnr": [30.0, 9.0, 40.0, 20.0][run], "ssim": 0.9, "sam": 5.0 + run}
-            items.append({"name": name, "ms_ssim": None, "ws_psnr": None, **figures})
+            items.append({"name": name, "ms_ssim": None, "ws_psnr": None, "bpp": None, **figures})
         results.append(Scores(model, "/home/someone/cubes", "default", {"mask": "m.mat"}, items, PEAK, 560_000))
     path = tmp_path_factory.mktemp("report") / "report.html"
     path.write_text(report.html(results), "utf-8")
