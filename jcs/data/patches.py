@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-import scipy
+import scipy.ndimage  # at once: SciPy can deadlock if two threads load its parts together
 from PIL import Image
 
 from jcs.config import Config
