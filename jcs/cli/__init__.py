@@ -1,12 +1,14 @@
 """The `jcs` command. Each subcommand is a module with a `main(arguments)`, imported only when it runs."""
 
 import atexit
+import functools
 import gc
 import importlib
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 
 from jcs.cli import terminal
 from jcs.errors import InputError
@@ -42,12 +44,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(importlib.import_module("importlib.metadata").version("jcs-imaging"))
         return 0
     _cache_compiled_programs()
-    _collect_garbage_rarely()
     try:
         if command not in COMMANDS:
             raise InputError(f"there is no command '{command}': use one of {', '.join(COMMANDS)}")
         with terminal.reporting():
-            importlib.import_module(f"jcs.cli.{command.replace('-', '_')}").main(rest)
+            _imported(command).main(rest)
     except InputError as error:
         terminal.complain(error)
         return 1
@@ -66,7 +67,14 @@ def _cache_compiled_programs() -> None:
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
-def _collect_garbage_rarely() -> None:
-    """Walking over JAX's modules again and again, and once more at exit, is a fifth of a short command."""
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+@functools.cache
+def _imported(command: str) -> ModuleType:
+    """The garbage collector skips all that this loads: walking over it again and again is a fifth of a short run."""
+    gc.disable()
+    try:
+        return importlib.import_module(f"jcs.cli.{command.replace('-', '_')}")
+    finally:
+        gc.freeze()
+        gc.set_threshold(100_000)
+        gc.enable()
+        atexit.register(gc.freeze)

@@ -1,5 +1,6 @@
 """jcs reconstruct"""
 
+import contextlib
 import dataclasses
 import functools
 from pathlib import Path
@@ -22,6 +23,7 @@ from jcs.models.loading import load
 from jcs.pipeline.decompression import DEFAULT_MODEL, decompress_to
 from jcs.pipeline.measurement_file import is_measurement_file, load_measurement, read_header
 from jcs.pipeline.noise_level import estimate_noise
+from jcs.pipeline.programs import kept_on_disk
 from jcs.pipeline.rasters import reconstruct_raster
 from jcs.pipeline.reconstruction import checked_residual, choose_model, instrument_of, reconstruct
 
@@ -66,6 +68,10 @@ class Reconstruct:
         return instruments.make_reader(self.instrument, self.settings, self.rig)
 
     def run(self) -> None:
+        with contextlib.nullcontext() if self.plugin else kept_on_disk():
+            self.process_all()
+
+    def process_all(self) -> None:
         others = [self.model, self.rig, self.plugin, *instruments.files_among(self.settings)]
         others += self.reader.files.values() if self.reader else []
         if not self.input.is_dir():

@@ -10,7 +10,7 @@ import jax.extend
 import numpy as np
 
 from jcs.io.scene import Scene
-from jcs.jit import jit
+from jcs.jit import network_jit
 from jcs.models import Model
 from jcs.operators import readings
 from jcs.pipeline.simulation import simulate
@@ -32,7 +32,7 @@ class Cost:
 def cost(model: Model, size: int = 256, repeats: int = 3, **settings: Any) -> Cost:
     """For one square scene, on the default device. `settings` are those of `simulate`."""
     y, operator = _problem(model, size, settings)
-    compiled = jit(_solve).lower(model, y, operator).compile()
+    compiled = network_jit(_solve).lower(model, y, operator).compile()
     memory: Any = compiled.memory_analysis()
     times = []
     for _ in range(1 + repeats):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from jcs.jit import jit
 from jcs.models import Model
 from jcs.operators import Operator
 from jcs.operators.readings import PerSignal, Readings, Signals
+from jcs.pipeline.programs import program
 from jcs.pipeline.tiling import cover, even_sides, stock_sides
 from jcs.progress import track
 
@@ -25,6 +25,6 @@ def solve_in_tiles(model: Model, y: Readings, operator: Operator, few_shapes: bo
     return x
 
 
-@jit
+@program
 def solve(model: Model, y: Readings, operator: Operator, gain: PerSignal) -> Signals:
     return model.solve_with_gain(y, operator, gain)

@@ -9,7 +9,7 @@ from jcs.operators.base import Window
 Units = Sequence[int | None]
 
 # The sides that serve a folder of mixed sizes. Largest first, as it wins a tie with fewer seams.
-STOCK_SIDES = (352, 224, 128)
+STOCK_SIDES = (544, 352, 160)
 # A scene that goes from file to file is solved in tiles of this side, or of fewer values than this.
 STREAMED_SIDE, STREAMED_VALUES = 512, 2**24
 

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jcs.errors import InputError
 from jcs.instruments import Instrument
-from jcs.jit import jit
+from jcs.jit import network_jit
 from jcs.layers.basic import SensingParam, is_kernel
 from jcs.models import Model
 from jcs.training.experiment import Experiment
@@ -128,7 +128,7 @@ def make_step(
     sharded = jax.shard_map(
         step, mesh=layout.mesh, in_specs=(everywhere, by_patch, everywhere), out_specs=everywhere, check_vma=False
     )
-    return jit(sharded, donate_argnums=0)
+    return network_jit(sharded, donate_argnums=0)
 
 
 def _patch_keys(seed: int, step: Array, shape: tuple[int, ...], microbatch: int) -> PRNGKeyArray:
