@@ -21,11 +21,11 @@ ROUGHNESS = 0.06
 # How many times its own error that share must be.
 CERTAINTY = 4
 # No band is taken to be darker than this share of the brightest.
-DARKEST = 0.003
+DARKEST = 0.001
 # Rows are measured apart, so the fit takes strips of them, with about this many values in all.
 STRIP_ROWS, MOST_VALUES = 8, 2**20
-# The brightness and the spectrum are fitted in turn, this often, with so many components and steps.
-ROUNDS, RANK, STEPS = 8, 3, 4
+# The brightness and the spectrum are fitted in turn, this often, with so many steps of the solver.
+ROUNDS, STEPS = 8, 6
 
 
 def illumination(y: Captures, operator: CassiOperator, rank: int) -> Spectra:
@@ -38,7 +38,7 @@ def illumination(y: Captures, operator: CassiOperator, rank: int) -> Spectra:
 
     def refine(state: tuple) -> tuple:
         done, light, is_rough = state
-        problem = InBasis.of([operator], smooth_spectra(bands, RANK) * light[:, None])
+        problem = InBasis.of([operator], smooth_spectra(bands, rank) * light[:, None])
         z = posterior_mean(problem, y[:, None], Prior.natural(problem.rank), STEPS)
         brightness = einsum("nk,nkhw->nhw", problem.basis.sum(2), z)
         spectrum, still_rough = _fit_spectrum(y, operator, brightness, noise, rank)

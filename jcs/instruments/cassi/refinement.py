@@ -23,11 +23,11 @@ Solver = Callable[[Measurement], np.ndarray]
 Correction = Float[np.ndarray, "1 height width"]  # multiplies the mask
 
 # In pixels: how much the cubes are smoothed, and the scale above which a correction is put down to the scenes.
-SMOOTHING, COARSEST = 1.0, 2.0
+SMOOTHING, COARSEST = 1.0, 1.0
 # The standard deviation that a correction is expected to have, as a share of the transmission.
-EXPECTED = 0.06
+EXPECTED = 0.1
 # No reading is trusted to better than this share of its capture's mean.
-PRECISION = 0.005
+PRECISION = 0.001
 STEPS = 25
 # The share of a capture's pixels that are predicted from the others.
 HELD_OUT = 0.1
