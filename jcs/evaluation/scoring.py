@@ -13,6 +13,7 @@ from jcs.data.signals import Signal, as_grey, is_picture
 from jcs.data.sources import Source, open_source
 from jcs.errors import InputError
 from jcs.evaluation import metrics
+from jcs.evaluation.labels import run_label
 from jcs.evaluation.protocols import PROTOCOLS, Protocol
 from jcs.instruments import Instrument, InstrumentConfig
 from jcs.io.scene import Scene, white_of
@@ -47,7 +48,7 @@ class Scores:
 
     @property
     def label(self) -> str:
-        return ", ".join([self.model, *(f"{name} {value}" for name, value in self.settings.items())])
+        return run_label(self.model, self.settings, ())
 
     def mean(self, metric: str) -> float | None:
         """Over the scenes for which the metric is defined."""

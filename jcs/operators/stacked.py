@@ -1,5 +1,6 @@
 """Several operators that see one scene, such as shots through different masks, or a side camera."""
 
+import collections
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -34,7 +35,9 @@ class Stacked(Operator, kind="stacked"):
 
     @property
     def summary(self) -> str:
-        return f"{self.parts[0].summary}, with {' and '.join(part.kind for part in self.parts[1:])}"
+        first, counts = self.parts[0], collections.Counter(part.kind for part in self.parts)
+        shots = counts.pop(first.kind)
+        return ", ".join([first.summary, *[f"{shots} shots"] * (shots > 1), *(f"with {kind}" for kind in counts)])
 
     def forward(self, x: Signals) -> Readings:
         return tuple(part.forward(x) for part in self.parts)
