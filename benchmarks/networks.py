@@ -75,7 +75,7 @@ def main() -> None:
     )
     for name, precision in itertools.product(options.config, options.precision):
         experiment = load_experiment(name).replace(precision=precision)
-        if "scan" not in experiment.model.field_types():
+        if not isinstance(getattr(experiment.model, "scan", None), str):
             report(name, experiment, options, rate)
             continue
         for scan in options.scan:
