@@ -130,3 +130,18 @@ def test_a_deeper_mijun_fast_starts_from_the_same_results(cube):
     deeper = shipped.config.replace(deeper=True).build(shipped.instrument, nnx.Rngs(0)).adapted_from(shipped, True)
     assert deeper.parameter_count() > 1.5 * shipped.parameter_count()
     np.testing.assert_allclose(*(jcs.reconstruct(measurement, model) for model in (deeper, shipped)), atol=1e-4)
+
+
+def test_gaps_in_a_noisy_highlight_on_a_dark_ground_cost_little(cube):
+    scene = np.pad(cube[36:60, 36:60], ((36, 36), (36, 36), (0, 0)))
+    clean, rng = jcs.simulate(scene), np.random.default_rng(0)
+    deviation = 0.1 * np.asarray(clean.operator.local_light(clean.y[None]))[0] + 1e-3
+    y = np.float32(clean.y + deviation * rng.standard_normal(clean.y.shape))
+
+    def error(share):
+        variance = np.float32(np.where(rng.random(y.shape) < share, np.inf, deviation**2))
+        return np.linalg.norm(
+            jcs.reconstruct(clean.replace(y=y, operator=clean.operator.replace(variance=variance))) - scene
+        )
+
+    assert error(0.15) < 1.15 * error(0)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jcs.instruments.cassi.filters import local_mean
 from jcs.instruments.cassi.gaussian_prior import MaskStatistics, Prior, posterior_mean
 from jcs.instruments.cassi.operator import CassiOperator
 from jcs.instruments.cassi.side_camera import Pictures, SideCamera
@@ -46,7 +47,10 @@ class Views:
         if not any(shot.varies(own) for shot, own in zip(shots, ys, strict=True)):
             return cls(shots, filled, mean, None, side)
         variance = jnp.stack([jnp.broadcast_to(shot.variance, ys[0].shape) for shot in shots], 1)
-        return cls(shots, filled, jnp.where(jnp.isinf(variance), mean, variance), jnp.isinf(variance), side)
+        left_out = jnp.isinf(variance)
+        # With the sensor's mean noise, a gap in a highlight would be trusted far more than the readings around it.
+        nearby = local_mean(jnp.where(left_out, 0, variance), ~left_out).clip(0)
+        return cls(shots, filled, jnp.where(left_out, nearby, variance), left_out, side)
 
     def guided(self, x: Signals, light: Float[Array, "batch 1 bands"]) -> Signals:
         """A cube, made to follow the side camera's picture and to explain the shots, in turn."""
