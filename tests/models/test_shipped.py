@@ -11,7 +11,7 @@ from jcs.evaluation.metrics import psnr
 from jcs.models.loading import WEIGHTS_FOLDER
 from jcs.pipeline.reconstruction import choose_model
 
-PINNED = {"ssmnet": 25.72, "ssmnet-fast": 25.9, "mijun-fast": 29.2, "mijun": 24.54, "ssmnet-any": 22.81}
+PINNED = {"ssmnet": 25.72, "ssmnet-fast": 25.9, "mijun-fast": 29.2, "mijun": 24.54, "ssmnet-any": 23.19}
 
 
 def score(scene, model, **settings):
