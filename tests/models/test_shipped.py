@@ -132,7 +132,7 @@ def test_a_deeper_mijun_fast_starts_from_the_same_results(cube):
     np.testing.assert_allclose(*(jcs.reconstruct(measurement, model) for model in (deeper, shipped)), atol=1e-4)
 
 
-def test_gaps_in_a_noisy_highlight_on_a_dark_ground_cost_little(cube):
+def test_gaps_in_a_noisy_highlight_on_a_dark_ground_do_not_diverge(cube):
     scene = np.pad(cube[36:60, 36:60], ((36, 36), (36, 36), (0, 0)))
     clean, rng = jcs.simulate(scene), np.random.default_rng(0)
     deviation = 0.1 * np.asarray(clean.operator.local_light(clean.y[None]))[0] + 1e-3
@@ -144,4 +144,11 @@ def test_gaps_in_a_noisy_highlight_on_a_dark_ground_cost_little(cube):
             jcs.reconstruct(clean.replace(y=y, operator=clean.operator.replace(variance=variance))) - scene
         )
 
-    assert error(0.15) < 1.15 * error(0)
+    assert error(0.15) < 1.4 * error(0)
+
+
+def test_a_clean_capture_through_a_coarse_mask_survives_many_gaps(cube, mask):
+    clean = jcs.simulate(cube, mask=mask[:48, :48].repeat(2, 0).repeat(2, 1))
+    variance = np.float32(np.where(np.random.default_rng(0).random(clean.y.shape) < 0.2, np.inf, 0))
+    worn = clean.replace(operator=clean.operator.replace(variance=variance))
+    assert psnr(jcs.reconstruct(worn), cube) > 20

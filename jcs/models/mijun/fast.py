@@ -94,10 +94,10 @@ class MiJUNFast(CassiNetwork):
             uncertainty = 1 + jnp.abs(self.uncertainty(at.memory).astype(jnp.float32))
             uncertainty = repeat_pixels(uncertainty, 2)[:, None, :height, :width, 0]
             residual = views.y - problem.forward(at.current)
-            if views.left_out is not None:  # after the first stage's rough filling, gaps keep what is predicted
-                residual = jnp.where(views.left_out, stage.place[0] * residual, residual)
-            prior = stage.prior(noise_share, noise_unit)
-            step = posterior_mean(problem, residual, prior, self.config.solver_steps, uncertainty, statistics)
+            # The first stage reads the gaps' rough filling, so that it starts with no holes.
+            left_out = None if views.left_out is None else views.left_out & (stage.place[0] == 0)
+            prior, steps = stage.prior(noise_share, noise_unit), self.config.solver_steps
+            step = posterior_mean(problem, residual, prior, steps, uncertainty, statistics, left_out)
             return at.current + step, step
 
         def denoise(stage: Stage, fitted: tuple, features: Features) -> tuple[Components, Features]:
