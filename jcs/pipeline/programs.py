@@ -59,7 +59,9 @@ def program(function: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
         name = hashlib.sha256(repr((inputs, _surroundings())).encode()).hexdigest()
         if name not in _loaded:
             path = Path(jax.config.jax_compilation_cache_dir) / "jcs-programs" / name
-            _loaded[name] = _read(path) or _make(path, lambda *leaves: function(*tree.unflatten(leaves)), leaves)
+            _loaded[name] = _read(path) or _make(
+                path, lambda *leaves: function(*jax.tree.unflatten(tree, leaves)), leaves
+            )
         return _loaded[name](*leaves)
 
     return call
@@ -97,10 +99,10 @@ def _read(path: Path) -> Callable | None:
     checksum, data = stored[:32], stored[32:]
     if hashlib.sha256(data).digest() != checksum:
         return None
-    serialised, needs_lapack = pickle.loads(data)
+    (code, inputs, outputs), needs_lapack = pickle.loads(data)
     if needs_lapack:  # JAX binds LAPACK's routines when it first lowers one
         jax.jit(jnp.linalg.cholesky).lower(np.ones((1, 1), np.float32))
-    return serialize_executable.deserialize_and_load(*serialised, execution_devices=jax.devices()[:1])
+    return serialize_executable.deserialize_and_load(code, inputs, outputs, execution_devices=jax.devices()[:1])
 
 
 @functools.cache

@@ -15,6 +15,7 @@ from jcs.config import from_dict
 from jcs.io.run_folder import RunFolder
 from jcs.io.scene import Scene
 from jcs.pipeline import solving
+from jcs.training import Experiment
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "v1"
 
@@ -132,6 +133,7 @@ def test_version_1_files_still_open(jcs_command):
 
     shutil.copytree(FIXTURES / "run", "run")
     stored = from_dict(RunFolder("run").read_config())
+    assert isinstance(stored, Experiment)
     messages = []
     jcs.train(stored.replace(steps=stored.steps + 1), "run", say=messages.append)
     assert any(message.startswith("Resuming") for message in messages)
