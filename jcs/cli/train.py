@@ -18,6 +18,8 @@ from jcs.training.loop import Progress, train
 SHORTCUTS = ("rate", "matrix", "mask", "noise")
 # The run is counted in this many parts.
 PARTS = 10_000
+# At a config's full learning rate, a few minutes of small batches take about 1 dB from trained weights.
+ADAPTING_SLOWDOWN = 8
 
 
 def main(arguments: list[str]) -> None:
@@ -52,12 +54,15 @@ def main(arguments: list[str]) -> None:
 
 
 def _base_experiment(config: str | None, init: str | None) -> tuple[str, Experiment]:
-    """With --init, the network's own sizes replace the config's."""
+    """With --init, the network's own sizes replace the config's. With no config it adapts, at a lower rate."""
     if init is None:
         return str(config), load_experiment(str(config))
     experiment = None if config is None else load_experiment(config)  # first, as it may define the model
     model = load(init).config
-    experiment = experiment or load_experiment(model.kind)
+    if experiment is None:
+        experiment = load_experiment(model.kind)
+        rate = experiment.optimiser.learning_rate / ADAPTING_SLOWDOWN
+        experiment = experiment.replace(optimiser=experiment.optimiser.replace(learning_rate=rate))
     same_kind = experiment.model.kind == model.kind
     return config or model.kind, experiment.replace(init=init, model=model if same_kind else experiment.model)
 

@@ -12,7 +12,7 @@ from jcs.models import MiJUNFastConfig
 from jcs.training import Experiment, Loss, Optimiser
 
 config = Experiment(
-    model=MiJUNFastConfig(bands=28),
+    model=MiJUNFastConfig(bands=28, deeper=True),
     instrument=CassiConfig(shot_bits=10, noise=0.08, mask_error=0.5, flaws=True, vary_noise=True, vary_rig=True),
     patches=Patches(size=64, row=4, shrink=0.75, relight=0.7, posterise=0.05, flatten=0.08),
     loss=Loss(charbonnier=1.0, rmse=0.5),

@@ -1,8 +1,8 @@
-"""The shipped `mijun`: MiJUN with every part in place, small enough to train on a CPU.
+"""MiJUN with every part in place, small enough to train on a CPU.
 
     python train.py --config mijun_small.py --data CAVE
 
-docs/models.md has its training time and scores.
+The shipped `mijun` is a size up; docs/models.md has its recipe and scores.
 """
 
 from jcs.configs import mijun

@@ -1,6 +1,6 @@
 """The shipped `ssmnet-any`: one network for any linear operator on images.
 
-    python train.py --init ssmnet-any --data bsds500
+    python train.py --config ssmnet_any.py --data bsds500
     python train.py --init ssmnet-any --matrix patterns.npy --data photos --minutes 10
     python train.py --init ssmnet-any --instrument.basis hadamard --rate 0.25 --data photos --minutes 10
 

@@ -1,8 +1,8 @@
-"""The full SSM-Net on a recipe short enough for a CPU: the one behind the shipped `ssmnet`.
+"""The full SSM-Net on a recipe short enough for a CPU.
 
     python train.py --config ssmnet_short.py --data bsds500
 
-docs/models.md has its training time and scores.
+The shipped `ssmnet` went on from this on a GPU; docs/models.md has its recipe and scores.
 """
 
 from jcs.configs import ssmnet

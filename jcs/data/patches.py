@@ -44,7 +44,10 @@ class Patches(Config, kind="patches"):
 
     def draw(self, pick_scene: Callable[[], Signal], rng: np.random.Generator) -> Signal:
         squares = [self._draw_square(pick_scene, rng) for _ in range(self.row)]
-        return np.hstack(squares) if self.row > 1 else squares[0]
+        if self.row == 1:
+            return squares[0]
+        # Joins in fixed places teach a network to draw seams on its own grid.
+        return np.roll(np.hstack(squares), rng.integers(self.size), 1)
 
     def _draw_square(self, pick_scene: Callable[[], Signal], rng: np.random.Generator) -> Signal:
         if rng.random() >= self.mosaic:

@@ -102,6 +102,8 @@ class _Training:
         )
         if experiment.lighter_config and jax.default_backend() == "cpu":
             self.say(f"This recipe is meant for an accelerator: on a CPU, try --config {experiment.lighter_config}")
+        if experiment.init and self.step == 0:  # so that the best weights are never worse than the given ones
+            self._validate(jax.device_get(self.state))
         assert self.model.instrument is not None
         variants, first_step = self.model.instrument.variants(), self.step
         compiled: dict[int, Callable] = {}
@@ -145,16 +147,16 @@ class _Training:
             return
         state: TrainState = jax.device_get(self.state)
         if due:
-            score = validate(
-                self.model.with_weights(state.weights()), self.data.validation, self.curves, self.step, self.seconds
-            )
-            self.say(f"Step {self.step}: {score:.2f} dB on validation{' (best)' if score > self.best_score else ''}")
-            if score > self.best_score:
-                self.best_score = score
-                self.folder.save(
-                    "best", self.step, {"weights": state.weights(), "training": {"score": np.array(score)}}
-                )
+            self._validate(state)
         self.folder.save("latest", self.step, to_checkpoint(state, self.seconds))
+
+    def _validate(self, state: TrainState) -> None:
+        model = self.model.with_weights(state.weights())
+        score = validate(model, self.data.validation, self.curves, self.step, self.seconds)
+        self.say(f"Step {self.step}: {score:.2f} dB on validation{' (best)' if score > self.best_score else ''}")
+        if score > self.best_score:
+            self.best_score = score
+            self.folder.save("best", self.step, {"weights": state.weights(), "training": {"score": np.array(score)}})
 
 
 def _agree(*values: float) -> list[float]:

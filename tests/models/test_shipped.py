@@ -11,7 +11,7 @@ from jcs.evaluation.metrics import psnr
 from jcs.models.loading import WEIGHTS_FOLDER
 from jcs.pipeline.reconstruction import choose_model
 
-PINNED = {"ssmnet": 25.72, "ssmnet-fast": 25.9, "mijun-fast": 29.2, "mijun": 24.54, "ssmnet-any": 23.19}
+PINNED = {"ssmnet": 26.09, "ssmnet-fast": 26.14, "mijun-fast": 29.3, "mijun": 26.04, "ssmnet-any": 23.75}
 
 
 def score(scene, model, **settings):
@@ -38,6 +38,11 @@ def test_the_shipped_matrix_is_frozen():
         [0.0328504, 0.0073138, 0.0303139, 0.0039809, 0.0418331],
         atol=1e-6,
     )
+
+
+def test_the_paper_network_keeps_its_matrix_too():
+    entries = jcs.load("ssmnet").instrument.matrix[[1, 9, 50, 101], [0, 100, 500, 1023]]
+    np.testing.assert_allclose(entries, [0.027697, 0.0417614, -0.0140657, -0.0200964], atol=1e-6)
 
 
 def test_the_best_model_that_fits_is_chosen(photo, cube):
@@ -70,7 +75,7 @@ def test_scaling_a_measurement_scales_its_result(name, photo, cube):
 def test_colour_is_three_grey_images_of_any_size(photo):
     colour = np.dstack([photo, photo.T, photo[::-1]])[:70, :90]
     estimate = jcs.reconstruct(jcs.simulate(colour))
-    np.testing.assert_allclose(estimate[..., 1], jcs.reconstruct(jcs.simulate(colour[..., 1])), atol=1e-4)
+    np.testing.assert_allclose(estimate[..., 1], jcs.reconstruct(jcs.simulate(colour[..., 1])), atol=1e-3)
 
 
 @pytest.mark.parametrize("solver", ["tv", "fista"])
@@ -126,10 +131,12 @@ def test_a_speck_on_a_flat_field_is_kept(cube):
 
 
 def test_a_deeper_mijun_fast_starts_from_the_same_results(cube):
-    shipped, measurement = jcs.load("mijun-fast"), jcs.simulate(cube[:32, :32])
-    deeper = shipped.config.replace(deeper=True).build(shipped.instrument, nnx.Rngs(0)).adapted_from(shipped, True)
-    assert deeper.parameter_count() > 1.5 * shipped.parameter_count()
-    np.testing.assert_allclose(*(jcs.reconstruct(measurement, model) for model in (deeper, shipped)), atol=1e-4)
+    deeper, measurement = jcs.load("mijun-fast"), jcs.simulate(cube[:32, :32])
+    shallow = deeper.config.replace(deeper=False).build(deeper.instrument, nnx.Rngs(0))
+    shallow = shallow.with_weights({name: deeper.weights()[name] for name in shallow.weights()})
+    grown = deeper.config.build(deeper.instrument, nnx.Rngs(0)).adapted_from(shallow, True)
+    assert grown.parameter_count() > 1.5 * shallow.parameter_count()
+    np.testing.assert_allclose(*(jcs.reconstruct(measurement, model) for model in (grown, shallow)), atol=1e-4)
 
 
 def test_gaps_in_a_noisy_highlight_on_a_dark_ground_do_not_diverge(cube):

@@ -161,10 +161,16 @@ def test_init_adapts_a_model_to_a_new_matrix_in_bfloat16(jcs_command, tiny_confi
     np.save("signs.npy", np.random.default_rng(0).choice([-1.0, 1.0], (20, 64)))
     options = ["--init", "donor", "--matrix", "signs.npy", "--steps", 2, "--precision", "bfloat16"]
     jcs_command("train", "--config", tiny_config, "--workdir", "run", *options)
-    adapted, donor = jcs.load("run").weights(), jcs.load("donor").weights()
+    adapted, donor = RunFolder("run").restore("latest")["weights"], jcs.load("donor").weights()
     np.testing.assert_array_equal(adapted["instrument.pattern"], np.load("signs.npy"))
     name = "stages.pre.layers.0.kernel"
     assert adapted[name].dtype == np.float32 and 0 < np.abs(adapted[name] - donor[name]).max() < 0.02
+
+
+def test_adapting_never_gives_back_worse_weights_than_it_was_given(tiny, unbroken, tmp_path):
+    harmful = tiny.optimiser.replace(learning_rate=0.5)
+    adapted = jcs.train(tiny.replace(init=str(unbroken), steps=1, optimiser=harmful), tmp_path / "run")
+    np.testing.assert_equal(adapted.weights(), jcs.load(unbroken).weights())
 
 
 def test_a_matrix_learned_for_all_rates_survives_export_and_further_training(tiny, tmp_path):
