@@ -170,7 +170,8 @@ def test_init_adapts_a_model_to_a_new_matrix_in_bfloat16(jcs_command, tiny_confi
 def test_adapting_never_gives_back_worse_weights_than_it_was_given(tiny, unbroken, tmp_path):
     harmful = tiny.optimiser.replace(learning_rate=0.5)
     adapted = jcs.train(tiny.replace(init=str(unbroken), steps=1, optimiser=harmful), tmp_path / "run")
-    np.testing.assert_equal(adapted.weights(), jcs.load(unbroken).weights())
+    for name, weight in jcs.load(unbroken).weights().items():
+        np.testing.assert_array_equal(adapted.weights()[name], weight)
 
 
 def test_a_matrix_learned_for_all_rates_survives_export_and_further_training(tiny, tmp_path):
