@@ -3,7 +3,8 @@
     pip install ".[cuda12]"
     python benchmarks/compile_kernels.py [--arch 90] [--shape 1 65536 56 16] [--dtype bfloat16]
 
-Exits with an error if a kernel spills, or if the long scan's gradient needs too much memory.
+Exits with an error if a kernel spills, or if the long scan's gradient needs too much memory. From JAX 0.12.2 it does
+unless XLA may use the outputs' memory too; docs/kernel.md has the flag.
 """
 
 import argparse

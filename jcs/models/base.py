@@ -31,6 +31,8 @@ class Model(nnx.Module):
     tile_margin: ClassVar[int] = 32
     # How bright a scene's brightest part should be when `solve` sees it. None: leave it as it is.
     exposure: ClassVar[float | None] = None
+    # Whether its result depends on how noisy it is told that the readings are.
+    reads_noise: ClassVar[bool] = True
     # The kind of instrument to simulate for a model that has none, if nothing else decides.
     usual_instrument: ClassVar[str | None] = None
     # Weights that start afresh when the model is adapted to another matrix or mask.

@@ -38,16 +38,18 @@ def estimate_noise(measurement: Measurement, model: Model | str | Path) -> Measu
 
     Args:
         measurement: Readings that are left out stay so. Any other noise that it states is replaced.
-        model: A model, its name or its path.
+        model: A model, its name or its path. For one that ignores noise, the measurement is returned as it is.
 
     >>> import jcs
     >>> noisy = jcs.simulate(np.full((64, 64), 0.5), noise=0.05)
     >>> 0.02 < float(np.sqrt(estimate_noise(noisy, "ssmnet-fast").operator.variance)) < 0.2
     True
     """
+    if not (model := load(model)).reads_noise:
+        return measurement
     y, operator = readings.as_batch(measurement.y), measurement.operator
     ys, parts = (y, operator.parts) if isinstance(operator, Stacked) else ((y,), (operator,))
-    trial = _Trial(load(model), ys[0], parts[0])
+    trial = _Trial(model, ys[0], parts[0])
     level, power = trial.best() if trial.unit > 0 else (0.0, 0)
     # Parts of one kind share a sensor. Any other keeps the noise that it states.
     parts = tuple(

@@ -24,6 +24,14 @@ def test_scores_are_pinned(name, photo, cube):
     assert score(cube if "mijun" in name else photo, name) == pytest.approx(PINNED[name], abs=0.03)
 
 
+@pytest.mark.parametrize("name", ["ssmnet", "mijun", "gap-tv"])
+def test_no_noise_is_estimated_for_models_that_ignore_it(name, photo, cube, caplog):
+    clean = jcs.simulate(photo if name == "ssmnet" else cube, name)
+    told = clean.replace(operator=clean.operator.replace(variance=0.01))
+    np.testing.assert_array_equal(jcs.reconstruct(clean.replace(noise_known=False), name), jcs.reconstruct(told, name))
+    assert "noise" not in caplog.text
+
+
 @pytest.mark.parametrize("name", ["ssmnet-fast", "mijun-fast"])
 def test_the_fast_models_are_small(name):
     assert (WEIGHTS_FOLDER / f"{name}.safetensors").stat().st_size < 4e6

@@ -66,6 +66,7 @@ class MiJUN(CassiNetwork):
     config: MiJUNConfig
     largest_tile = 512
     exposure = 0.5
+    reads_noise = False
 
     def __init__(self, config: MiJUNConfig, instrument: Instrument, rngs: nnx.Rngs):
         super().__init__(config, instrument)

@@ -21,6 +21,7 @@ class GapTV(Solver):
     config: GapTVConfig
     summary = "the field's baseline for snapshot cameras, with any operator"
     usual_instrument = "cassi"
+    reads_noise = False
 
     def solve(self, y: Readings, operator: Operator) -> Signals:
         (y, operator), weight = operator.orthonormalised(y), self.config.weight

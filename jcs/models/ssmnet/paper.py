@@ -53,6 +53,7 @@ class SSMNet(BlockNetwork):
     config: SSMNetConfig
     largest_tile = 512
     exposure = 0.8
+    reads_noise = False
     tied_to_pattern = ("decoder", "step_unit")
 
     def __init__(self, config: SSMNetConfig, instrument: Instrument, rngs: nnx.Rngs):
