@@ -21,7 +21,7 @@ from jcs.layers.basic import (
     pad_to_multiple,
     space_to_depth,
 )
-from jcs.layers.orders import ScanOrders, sum_on_grid, to_sequences
+from jcs.layers.orders import ScanOrders, Tokens, mean_over_orders, sum_on_grid, to_sequences
 from jcs_kernels import depthwise_conv2d, selective_scan, ssd_scan
 
 ScanKind = Literal["mamba", "mamba2"]
@@ -116,12 +116,17 @@ class Mamba(nnx.Module):
         self.reduce = Linear(inner, width, rngs, bias=False, deviation=deviation)
 
     def __call__(self, x: Features) -> Features:
+        if jax.default_backend() == "cpu":  # one grid at a time stays in cache
+            return jax.lax.map(self._mix, x[:, None])[:, 0]
+        return self._mix(x)
+
+    def _mix(self, x: Features) -> Features:
         u, gate = jnp.split(self.expand(x), 2, -1)
-        u = to_sequences(u, self.orders)
-        causal = depthwise_conv2d(u, self.taps[...].astype(u.dtype), ((0, 0), (3, 0)))
-        u = jax.nn.silu(causal + self.taps_bias[...].astype(u.dtype))
-        y = self.scan(u.reshape(1, -1, *u.shape[2:])).reshape(u.shape)
-        return self.reduce(sum_on_grid(y, x.shape[1], x.shape[2], self.orders) / len(y) * jax.nn.silu(gate))
+        return self.reduce(mean_over_orders(self._convolve_and_scan, u, self.orders) * jax.nn.silu(gate))
+
+    def _convolve_and_scan(self, u: Tokens) -> Tokens:
+        causal = depthwise_conv2d(u[None], self.taps[...].astype(u.dtype), ((0, 0), (3, 0)))
+        return self.scan(jax.nn.silu(causal + self.taps_bias[...].astype(u.dtype)))[0]
 
 
 class SS2D(nnx.Module):

@@ -50,6 +50,20 @@ def test_mamba_follows_its_equations():
     np.testing.assert_allclose(run(layer, x).reshape(10, 4), expected, atol=1e-3)
 
 
+@pytest.mark.parametrize("scan", ["mamba", "mamba2"])
+def test_mamba_and_its_gradients_are_the_same_in_a_cpus_loops_and_an_accelerators_one_batch(scan, monkeypatch):
+    layer = Mamba(4, "two-way", nnx.Rngs(0), state=3, scan=scan)
+    x, weights = np.random.default_rng(0).standard_normal((2, 2, 3, 5, 4), np.float32)
+
+    def on(backend):
+        monkeypatch.setattr(jax, "default_backend", lambda: backend)
+        loss = jax.value_and_grad(lambda layer, x: (layer(x) * weights).sum(), (0, 1))
+        return jax.tree.leaves(jax.jit(loss)(layer, x))
+
+    for looped, batched in zip(on("cpu"), on("gpu"), strict=True):
+        np.testing.assert_allclose(looped, batched, rtol=1e-3, atol=1e-4)
+
+
 def test_the_mamba2_scan_follows_its_equations():
     layer, u = SSDScan(66, 3, 2, nnx.Rngs(0)), np.random.default_rng(0).normal(size=(2, 1, 7, 66))
     expected = np.zeros((2, 7, 2, 33))

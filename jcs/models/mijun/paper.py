@@ -24,6 +24,8 @@ START = 0.02
 LEVELS = 3
 # Mamba layers with more values than this are recomputed once more in training, which saves gigabytes.
 RECOMPUTE_ABOVE = 2**20
+# So are whole stages, if their iterates add up to more values than this. Below it they take about 2 GB.
+RECOMPUTE_STAGES_ABOVE = 2**21
 # How far, in pixels, a band may lie from where it did in training.
 OFFSET_TOLERANCE = 0.5
 
@@ -106,7 +108,8 @@ class MiJUN(CassiNetwork):
         if config.start == "smooth":
             start += operator.shift(operator.rough_estimate(y[..., 0]))
         momentum = np.full(config.stages, config.momentum)
-        return operator.unshift(unfold(start, fit, prior, momentum, rematerialise=True))
+        large = start.size * config.stages > RECOMPUTE_STAGES_ABOVE
+        return operator.unshift(unfold(start, fit, prior, momentum, rematerialise=large))
 
     def suits_as_it_is(self, brightness: PerSignal) -> Any:
         """A capture in camera counts, or a very dark one, is far from anything seen in training."""
