@@ -11,7 +11,7 @@ from jcs.evaluation.metrics import psnr
 from jcs.models.loading import WEIGHTS_FOLDER
 from jcs.pipeline.reconstruction import choose_model
 
-PINNED = {"ssmnet": 26.09, "ssmnet-fast": 26.14, "mijun-fast": 29.3, "mijun": 26.04, "ssmnet-any": 23.75}
+PINNED = {"ssmnet": 26.09, "ssmnet-fast": 26.14, "mijun-fast": 29.35, "mijun": 26.04, "ssmnet-any": 23.75}
 
 
 def score(scene, model, **settings):
